@@ -1,0 +1,57 @@
+"""Whole images: decoding one, and checking one for packing."""
+
+import numpy as np
+
+from .. import rawimage
+from . import kernel
+from .header import BadImage as BadImage
+from .header import check_pixel_count, read_header
+from .limits import DEFAULT_MAX_PIXELS
+from .opencv import decode_stored
+from .orientation import upright
+
+Buffer = bytes | bytearray | memoryview | np.ndarray
+
+
+def decode_image(data: Buffer, *, exif: bool = True, max_pixels: int = DEFAULT_MAX_PIXELS) -> np.ndarray:
+    """Decode an image of any known format to contiguous HWC RGB uint8, or raise BadImage."""
+    data = bytes(data)
+    if data.startswith(rawimage.MAGIC):
+        pixels = raw_pixels(data, max_pixels)
+        return pixels.repeat(3 // pixels.shape[2], axis=2)
+    header = read_header(data, max_pixels)
+    pixels = decode_stored(data, header)
+    return np.ascontiguousarray(upright(pixels, header.orientation) if exif else pixels)
+
+
+def check_image(data: Buffer, *, max_pixels: int = DEFAULT_MAX_PIXELS) -> bytes:
+    """Raise BadImage unless the image decodes. Return its seek index, or b"" where it can have none.
+
+    A stored seek index is one byte of EXIF orientation (1 to 8), then the kernel's index.
+    """
+    data = bytes(data)
+    if data.startswith(rawimage.MAGIC):
+        raw_pixels(data, max_pixels)
+        return b""
+    header = read_header(data, max_pixels)
+    expected = decode_stored(data, header)
+    index = kernel.build_index(data) if header.format == "JPEG" else None
+    if index is None:
+        return b""
+    decoded = kernel.decode(data, index)
+    if decoded is None or not np.array_equal(decoded, expected):
+        return b""
+    return bytes([header.orientation]) + index
+
+
+def raw_pixels(cell: bytes, max_pixels: int) -> np.ndarray:
+    """A view of a raw cell as HWC, with 1 or 3 channels."""
+    try:
+        pixels = rawimage.decode(cell)
+    except ValueError as error:
+        raise BadImage("the raw pixels do not match their header") from error
+    height, width, channels = pixels.shape
+    if channels not in (1, 3) or not pixels.size:
+        raise BadImage(f"raw pixels of shape {pixels.shape} are not a gray or RGB picture")
+    check_pixel_count(height, width, max_pixels)
+    return pixels

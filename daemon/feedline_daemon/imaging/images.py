@@ -1,0 +1,93 @@
+"""A batch of images whose ops are recorded, and folded where they can be, but not yet run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from feedline._errors import UsageError
+
+from .geometry import BLACK, Fill, Geometry
+from .sources import Sources
+
+# Takes a row number and that image's HWC RGB pixels, which it may change; returns its new pixels.
+Edit = Callable[[int, np.ndarray], np.ndarray]
+
+
+class Unfit(UsageError):
+    """An op cannot apply to the image in `row`."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+@dataclass
+class Stage:
+    """One pass of the kernel, after an edit of the previous stage's pixels."""
+
+    geometry: Geometry
+    edit: Edit | None = None
+
+
+class Images:
+    """What ops work on. Sizes and corners are (y, x), one pair for all images or one for each."""
+
+    def __init__(self, sources: Sources, max_pixels: int) -> None:
+        self.sources = sources
+        self.stages = [Stage(Geometry(sources.sizes))]
+        self._max_pixels = max_pixels
+        self.flip(sources.flips)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self._geometry.size
+
+    def flip(self, flips: np.ndarray) -> None:
+        self._geometry.flip(flips)
+
+    def crop(self, corner: ArrayLike, size: ArrayLike, fill: Fill = BLACK) -> None:
+        """Crop, with `fill` wherever the crop leaves the image."""
+        corners, sizes = np.asarray(corner), self._checked(size)
+        if not self._geometry.crop(corners, sizes, fill):
+            self._next_stage().crop(corners, sizes, fill)
+
+    def resize(self, size: ArrayLike) -> None:
+        sizes = self._checked(size)
+        if (sizes != self.sizes).any() and not self._geometry.resize(sizes):
+            self._next_stage().resize(sizes)
+
+    def edit(self, edit: Edit, size: ArrayLike | None = None) -> None:
+        """Replace each image's pixels by what `edit` returns, which has `size` if that changes."""
+        self.stages.append(Stage(Geometry(self.sizes if size is None else self._checked(size)), edit))
+
+    def refuse(self, unfit: np.ndarray, explain: Callable[[int], str]) -> None:
+        """Raise Unfit for the first of the marked rows that has not already failed."""
+        for row in np.flatnonzero(unfit).tolist():
+            if row not in self.sources.failed:
+                raise Unfit(explain(row), row)
+
+    @property
+    def _geometry(self) -> Geometry:
+        return self.stages[-1].geometry
+
+    def _next_stage(self) -> Geometry:
+        self.stages.append(Stage(Geometry(self.sizes)))
+        return self._geometry
+
+    def _checked(self, size: ArrayLike) -> np.ndarray:
+        sizes = np.empty_like(self.sizes)
+        sizes[:] = size
+        self.refuse(
+            sizes.prod(axis=1, dtype=np.float64) > self._max_pixels,
+            lambda row: (
+                f"an image of {format_size(self.sizes[row])} pixels would become {format_size(sizes[row])}, "
+                f"past max_pixels={self._max_pixels}; ask for a smaller size, or give Resize a max_size"
+            ),
+        )
+        return sizes
+
+
+def format_size(size: ArrayLike) -> str:
+    return " x ".join(map(str, np.asarray(size).tolist()))
