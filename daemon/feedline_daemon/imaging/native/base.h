@@ -1,0 +1,130 @@
+/* What every stage shares: the choice of code path, byte ranges, pixel planes and scratch memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define COLD __attribute__((cold, noinline))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* A routine with two paths is a pair NAME_portable and NAME_avx2, which give the same bytes. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+#define HAVE_AVX2 1
+#define AVX2 __attribute__((target("avx2,bmi,bmi2,f16c,movbe")))
+#define CHOOSE(avx2, name) ((avx2) ? name##_avx2 : name##_portable)
+
+/* No processor has these three without also having F16C and MOVBE. */
+static inline bool cpu_has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+}
+
+AVX2 INLINE __m128i load_16(const void *from) {
+    return _mm_loadu_si128(from);
+}
+AVX2 INLINE __m256i load_32(const void *from) {
+    return _mm256_loadu_si256(from);
+}
+AVX2 INLINE void store_16(void *to, __m128i value) {
+    _mm_storeu_si128(to, value);
+}
+AVX2 INLINE void store_32(void *to, __m256i value) {
+    _mm256_storeu_si256(to, value);
+}
+
+/* The operand of a multiply-add that weighs each pair of 16-bit values. */
+AVX2 INLINE __m256i weight_pair(int first, int second) {
+    return _mm256_set1_epi32((int32_t)((uint32_t)second << 16 | (uint16_t)first));
+}
+#else
+#define HAVE_AVX2 0
+#define CHOOSE(avx2, name) ((void)(avx2), name##_portable)
+
+static inline bool cpu_has_avx2(void) {
+    return false;
+}
+#endif
+
+enum {
+    RGB = 3,
+    VECTOR_BYTES = 32,
+    CACHE_LINE = 64,
+    /* Vector loops may run this far past either end of scratch memory. */
+    SCRATCH_MARGIN = 128,
+};
+
+typedef struct {
+    const uint8_t *data;
+    size_t length;
+} Bytes;
+
+typedef struct {
+    int x, y, width, height;
+} Rect;
+
+/* One channel of an image. A negative stride walks it from the bottom up. */
+typedef struct {
+    uint8_t *pixels;
+    ptrdiff_t stride;
+} Plane;
+
+/* Memory that grows to the largest need and is reused from job to job. */
+typedef struct {
+    uint8_t *memory;
+    size_t capacity;
+} Scratch;
+
+INLINE int min_int(int a, int b) {
+    return a < b ? a : b;
+}
+INLINE int max_int(int a, int b) {
+    return a > b ? a : b;
+}
+INLINE int clamp_int(int value, int low, int high) {
+    return min_int(max_int(value, low), high);
+}
+INLINE int divide_up(int value, int divisor) {
+    return (value + divisor - 1) / divisor;
+}
+INLINE size_t round_up(size_t value, size_t multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+INLINE uint8_t *plane_row(Plane plane, int y) {
+    return plane.pixels + y * plane.stride;
+}
+INLINE Plane plane_at(Plane plane, int x, int y) {
+    return (Plane){plane_row(plane, y) + x, plane.stride};
+}
+
+INLINE uint64_t load_big_endian(const uint8_t *from) {
+    uint64_t word;
+    memcpy(&word, from, sizeof word);
+    return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? word : __builtin_bswap64(word);
+}
+
+/* Takes a part of `whole`, if it lies inside. */
+static inline bool slice_bytes(Bytes whole, int64_t offset, int64_t length, Bytes *part) {
+    if (offset < 0 || length <= 0 || (uint64_t)offset + (uint64_t)length > whole.length)
+        return false;
+    *part = (Bytes){whole.data + offset, (size_t)length};
+    return true;
+}
+
+/* At least `size` bytes of unspecified content, aligned to a cache line; NULL if memory runs out. */
+static inline void *reserve(Scratch *scratch, uint64_t size) {
+    if (size > PTRDIFF_MAX / 2)
+        return NULL;
+    size_t needed = size + 2 * SCRATCH_MARGIN + CACHE_LINE;
+    if (needed > scratch->capacity) {
+        /* Growing in place keeps the pages that were already touched. */
+        uint8_t *grown = realloc(scratch->memory, needed + needed / 2);
+        if (!grown)
+            return NULL;
+        *scratch = (Scratch){grown, needed + needed / 2};
+    }
+    return scratch->memory + SCRATCH_MARGIN + -(uintptr_t)scratch->memory % CACHE_LINE;
+}

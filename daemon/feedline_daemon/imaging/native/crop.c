@@ -1,0 +1,234 @@
+#include "crop.h"
+
+#include "color.h"
+#include "idct.h"
+
+/* A stretch is a part of an MCU row that starts at a checkpoint and fits in a lane. It is decoded as one run,
+ * or as several if restart markers divide it. */
+typedef struct {
+    int row, column, end_column; /* of the current run, in MCUs; the run is empty if the lane is idle */
+    int stretch_end_column;
+    size_t input_end, stretch_end_byte;
+    int16_t predictors[MAX_COMPONENTS];
+} Run;
+
+typedef struct {
+    bool avx2, damaged;
+    const Jpeg *jpeg;
+    const SeekIndex *index;
+    EntropyDecoder *entropy;
+    Rect mcus; /* those whose pixels are needed */
+    Plane samples[MAX_COMPONENTS];
+    _Alignas(VECTOR_BYTES) int16_t quantizers[MAX_COMPONENTS][BLOCK_SIZE];
+    int stretch_intervals;
+    int next_row, next_interval; /* where the next stretch starts */
+    Run runs[LANES];
+} Crop;
+
+/* Upsampling reads the chroma samples next to a pixel's own, which may be in the next MCU. */
+static Rect needed_mcus(const Geometry *geometry, Rect rect) {
+    int reach_x = geometry->luma_across - 1, mcu_width = BLOCK_SIDE * geometry->luma_across;
+    int reach_y = geometry->luma_down - 1, mcu_height = BLOCK_SIDE * geometry->luma_down;
+    int left = max_int(rect.x - reach_x, 0) / mcu_width, top = max_int(rect.y - reach_y, 0) / mcu_height;
+    int right = min_int(divide_up(rect.x + rect.width + reach_x, mcu_width), geometry->mcus_across);
+    int bottom = min_int(divide_up(rect.y + rect.height + reach_y, mcu_height), geometry->mcus_down);
+    return (Rect){left, top, right - left, bottom - top};
+}
+
+static void start_run(Crop *crop, int lane, uint64_t position) {
+    const Jpeg *jpeg = crop->jpeg;
+    Run *run = &crop->runs[lane];
+    if (position / 8 >= run->stretch_end_byte) {
+        crop->damaged = true;
+        return;
+    }
+    run->end_column = run->stretch_end_column;
+    if (jpeg->restart_interval) {
+        int since_restart = (run->row * jpeg->geometry.mcus_across + run->column) % jpeg->restart_interval;
+        run->end_column = min_int(run->end_column, run->column + jpeg->restart_interval - since_restart);
+    }
+    int blocks = (run->end_column - run->column) * jpeg->geometry.mcu_blocks;
+    run->input_end =
+        start_lane(crop->entropy, crop->avx2, lane, jpeg->file, position, run->stretch_end_byte, blocks);
+}
+
+static void start_next_stretch(Crop *crop, int lane) {
+    const SeekIndex *index = crop->index;
+    if (crop->next_row == crop->mcus.y + crop->mcus.height)
+        return;
+    int end_column = crop->mcus.x + crop->mcus.width, row_end = divide_up(end_column, index->interval);
+    int first = crop->next_interval, end = min_int(first + crop->stretch_intervals, row_end);
+    size_t row_start = (size_t)crop->next_row * index->row_checkpoints;
+    Checkpoint checkpoint = read_checkpoint(index, row_start + first);
+    uint64_t end_byte = (read_position(index, row_start + end) + 7) / 8;
+
+    Run *run = &crop->runs[lane];
+    run->row = crop->next_row;
+    run->column = run->end_column = first * index->interval;
+    run->stretch_end_column = min_int(end * index->interval, end_column);
+    run->stretch_end_byte = end_byte <= crop->jpeg->file.length ? end_byte : 0;
+    memcpy(run->predictors, checkpoint.predictors, sizeof run->predictors);
+    start_run(crop, lane, checkpoint.position);
+
+    crop->next_interval = end;
+    if (end == row_end) {
+        crop->next_row++;
+        crop->next_interval = crop->mcus.x / index->interval;
+    }
+}
+
+static void accumulate_dc(const Geometry *geometry, const Run *run, int16_t *coefficients) {
+    int luma_blocks = geometry->luma_across * geometry->luma_down;
+    int16_t luma = run->predictors[0], cb = run->predictors[1], cr = run->predictors[2];
+    for (int column = run->column; column < run->end_column; column++) {
+        for (int block = 0; block < luma_blocks; block++, coefficients += BLOCK_SIZE)
+            coefficients[0] = luma += coefficients[0];
+        if (geometry->components == RGB) {
+            coefficients[0] = cb += coefficients[0];
+            coefficients[BLOCK_SIZE] = cr += coefficients[BLOCK_SIZE];
+            coefficients += 2 * BLOCK_SIZE;
+        }
+    }
+}
+
+/* MCUs between the checkpoint and the crop's left edge are decoded only to get past them. */
+static void transform_run(const Crop *crop, const Run *run, const int16_t *coefficients) {
+    const Geometry *geometry = &crop->jpeg->geometry;
+    int first = max_int(run->column, crop->mcus.x);
+    if (first >= run->end_column)
+        return;
+    BlockSeries series = {.count = run->end_column - first,
+                          .coefficient_step = geometry->mcu_blocks * BLOCK_SIZE};
+    series.coefficients = coefficients + (first - run->column) * series.coefficient_step;
+    for (int c = 0; c < geometry->components; c++) {
+        int width = BLOCK_SIDE * (c ? 1 : geometry->luma_across),
+            height = BLOCK_SIDE * (c ? 1 : geometry->luma_down);
+        Plane corner =
+            plane_at(crop->samples[c], (first - crop->mcus.x) * width, (run->row - crop->mcus.y) * height);
+        series.quantizers = crop->quantizers[c];
+        series.out_step = width;
+        for (int y = 0; y < height; y += BLOCK_SIDE) {
+            for (int x = 0; x < width; x += BLOCK_SIDE, series.coefficients += BLOCK_SIZE) {
+                series.out = plane_at(corner, x, y);
+                transform_blocks(crop->avx2, &series);
+            }
+        }
+    }
+}
+
+/* Turns a decoded run into samples, and gives its lane the next one. */
+static void complete_run(Crop *crop, int lane) {
+    Run *run = &crop->runs[lane];
+    accumulate_dc(&crop->jpeg->geometry, run, crop->entropy->coefficients[lane]);
+    transform_run(crop, run, crop->entropy->coefficients[lane]);
+    crop->damaged |= !clear_lane(crop->entropy, lane);
+    run->column = run->end_column;
+    if (crop->damaged)
+        return;
+    if (run->column < run->stretch_end_column) {
+        memset(run->predictors, 0, sizeof run->predictors);
+        start_run(crop, lane, 8 * ((uint64_t)run->input_end + MARKER_BYTES));
+    } else {
+        start_next_stretch(crop, lane);
+    }
+}
+
+static bool is_busy(const Crop *crop, int lane) {
+    return crop->runs[lane].column < crop->runs[lane].end_column;
+}
+
+static bool all_are_busy(const Crop *crop) {
+    for (int lane = 0; lane < LANES; lane++)
+        if (!is_busy(crop, lane))
+            return false;
+    return true;
+}
+
+static void decode_samples(Crop *crop) {
+    for (int lane = 0; lane < LANES; lane++)
+        start_next_stretch(crop, lane);
+    while (all_are_busy(crop)) {
+        advance_lanes(crop->entropy, crop->avx2);
+        for (int lane = 0; lane < LANES; lane++)
+            if (lane_is_done(crop->entropy, lane))
+                complete_run(crop, lane);
+    }
+    /* Also after damage, so that every lane is left clear for the next image. */
+    for (int lane = 0; lane < LANES; lane++) {
+        while (is_busy(crop, lane)) {
+            finish_lane(crop->entropy, crop->avx2, lane);
+            complete_run(crop, lane);
+        }
+    }
+}
+
+/* Components at full resolution are decoded where their colour will be. Subsampled ones get planes of their
+ * own. */
+static bool reserve_planes(CropDecoder *decoder, Crop *crop, Rect area, Plane rgb[RGB]) {
+    const Geometry *geometry = &crop->jpeg->geometry;
+    bool subsampled = geometry->mcu_blocks > RGB;
+    /* An odd number of vectors, so that the rows of a block do not compete for the same cache sets. */
+    size_t stride = round_up(area.width, VECTOR_BYTES) | VECTOR_BYTES;
+    size_t chroma_stride =
+        round_up(crop->mcus.width * BLOCK_SIDE + 2, VECTOR_BYTES); /* with the repeated edges */
+    uint64_t size = (uint64_t)stride * area.height;
+    uint64_t chroma_size = subsampled ? (uint64_t)chroma_stride * crop->mcus.height * BLOCK_SIDE : 0;
+    uint8_t *memory =
+        reserve(&decoder->plane_memory, geometry->components * size + 2 * chroma_size + VECTOR_BYTES);
+    if (!memory)
+        return false;
+    for (int c = 0; c < geometry->components; c++, memory += size)
+        crop->samples[c] = rgb[c] = (Plane){memory, stride};
+    for (int c = 1; c < RGB && subsampled; c++, memory += chroma_size)
+        crop->samples[c] = (Plane){memory + VECTOR_BYTES, chroma_stride};
+    return true;
+}
+
+static bool prepare_entropy_decoder(CropDecoder *decoder, const Jpeg *jpeg) {
+    if (!decoder->entropy) {
+        decoder->entropy = reserve(&decoder->entropy_memory, sizeof *decoder->entropy);
+        if (!decoder->entropy)
+            return false;
+        init_entropy_decoder(decoder->entropy);
+    }
+    return load_tables(decoder->entropy, jpeg);
+}
+
+bool decode_crop(CropDecoder *decoder, bool avx2, const Jpeg *jpeg, const SeekIndex *index, Rect rect,
+                 Plane planes[RGB]) {
+    const Geometry *geometry = &jpeg->geometry;
+    if (!prepare_entropy_decoder(decoder, jpeg))
+        return false;
+    Rect mcus = needed_mcus(geometry, rect);
+    int mcu_width = BLOCK_SIDE * geometry->luma_across, mcu_height = BLOCK_SIDE * geometry->luma_down;
+    Rect area = {mcus.x * mcu_width, mcus.y * mcu_height, mcus.width * mcu_width, mcus.height * mcu_height};
+    Crop crop = {
+        .avx2 = avx2,
+        .jpeg = jpeg,
+        .index = index,
+        .entropy = decoder->entropy,
+        .mcus = mcus,
+        .stretch_intervals = MAX_RUN_BLOCKS / (index->interval * geometry->mcu_blocks),
+        .next_row = mcus.y,
+        .next_interval = mcus.x / index->interval,
+    };
+    for (int c = 0; c < geometry->components; c++)
+        for (int k = 0; k < BLOCK_SIZE; k++)
+            crop.quantizers[c][COEFFICIENT_PLACES[k]] = (int16_t)jpeg->quantizers[c][k];
+    if (!reserve_planes(decoder, &crop, area, planes))
+        return false;
+
+    decode_samples(&crop);
+    if (crop.damaged)
+        return false;
+    if (geometry->components == RGB)
+        convert_color(avx2, geometry, area, rect, crop.samples, planes);
+    for (int c = 0; c < geometry->components; c++)
+        planes[c] = plane_at(planes[c], rect.x - area.x, rect.y - area.y);
+    return true;
+}
+
+void free_crop_decoder(CropDecoder *decoder) {
+    free(decoder->entropy_memory.memory);
+    free(decoder->plane_memory.memory);
+}

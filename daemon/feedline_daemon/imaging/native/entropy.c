@@ -1,0 +1,185 @@
+#include "entropy.h"
+
+#include "idct.h"
+
+enum {
+    /* What the steps after a run's last one can read. */
+    OVERSHOOT_BYTES = (STEPS_PER_ROUND - 1) * (MAX_SYMBOL_BITS + 1) / 8,
+    /* Zeros after a lane's input, so that what earlier runs left behind never affects a run that succeeds. */
+    PADDING_BYTES = VECTOR_BYTES,
+};
+
+_Static_assert(OVERSHOOT_BYTES + 8 <= PADDING_BYTES, "an overshoot must stay within the padding");
+
+typedef struct {
+    /* The last slot of a block has a table of single symbols, since a second one would belong to the next
+     * block. */
+    uint16_t dc, ac, last;
+} Selectors;
+
+static Selectors component_selectors(int component) {
+    int ac = component * COMPONENT_STEPS, dc = ac + (1 << AC_INDEX_BITS) + 64,
+        last = dc + (1 << DC_INDEX_BITS) + 64;
+    return (Selectors){
+        .dc = dc + 64 - DC_INDEX_BITS, .ac = ac + 64 - AC_INDEX_BITS, .last = last + 64 - LAST_INDEX_BITS};
+}
+
+void init_entropy_decoder(EntropyDecoder *decoder) {
+    memset(decoder->coefficients, 0, sizeof decoder->coefficients);
+    memset(decoder->has_tables, 0, sizeof decoder->has_tables);
+    decoder->selected_layout = 0;
+    for (int block = 0; block < LANE_SLOTS; block += BLOCK_SIZE)
+        for (int k = 0; k < BLOCK_SIZE; k++)
+            decoder->places[block + k] = block + COEFFICIENT_PLACES[k];
+}
+
+static bool load_component(EntropyDecoder *decoder, int component, const HuffmanSpecs *specs) {
+    HuffmanCode *dc = &decoder->dc_codes[component], *ac = &decoder->ac_codes[component];
+    if (decoder->has_tables[component] && memcmp(&dc->spec, &specs->dc, sizeof specs->dc) == 0 &&
+        memcmp(&ac->spec, &specs->ac, sizeof specs->ac) == 0)
+        return true;
+    decoder->has_tables[component] =
+        prepare_code(&specs->dc, true, dc) && prepare_code(&specs->ac, false, ac);
+    if (!decoder->has_tables[component])
+        return false;
+    Selectors selectors = component_selectors(component);
+    build_steps(dc, ac, DC_INDEX_BITS, decoder->steps + selectors.dc);
+    build_steps(ac, ac, AC_INDEX_BITS, decoder->steps + selectors.ac);
+    build_steps(ac, NULL, LAST_INDEX_BITS, decoder->steps + selectors.last);
+    return true;
+}
+
+bool load_tables(EntropyDecoder *decoder, const Jpeg *jpeg) {
+    const Geometry *geometry = &jpeg->geometry;
+    /* The chroma components nearly always have the same codes, and one set of tables takes less of the cache.
+     */
+    int sets = geometry->components;
+    if (sets == RGB && memcmp(&jpeg->huffman[1], &jpeg->huffman[2], sizeof(HuffmanSpecs)) == 0)
+        sets--;
+    for (int c = 0; c < sets; c++)
+        if (!load_component(decoder, c, &jpeg->huffman[c]))
+            return false;
+
+    int layout = geometry->mcu_blocks * MAX_COMPONENTS + sets;
+    if (layout == decoder->selected_layout)
+        return true;
+    decoder->selected_layout = layout;
+    for (int block = 0; block < LANE_SLOTS / BLOCK_SIZE; block++) {
+        int component = block_component(geometry, block % geometry->mcu_blocks);
+        Selectors selectors = component_selectors(min_int(component, sets - 1));
+        uint16_t *slots = decoder->selectors + block * BLOCK_SIZE;
+        for (int k = 0; k < BLOCK_SIZE; k++)
+            slots[k] = selectors.ac;
+        slots[0] = selectors.dc;
+        slots[BLOCK_SIZE - 1] = selectors.last;
+    }
+    return true;
+}
+
+size_t start_lane(EntropyDecoder *decoder, bool avx2, int lane, Bytes file, uint64_t position,
+                  size_t end_byte, int blocks) {
+    uint8_t *input = decoder->inputs[lane];
+    size_t start = position / 8, length = end_byte - start;
+    if (length > MAX_STUFFED_BYTES)
+        length = MAX_STUFFED_BYTES;
+    Unstuffed copied = unstuff(avx2, file.data + start, length, file.length - start, input);
+    memset(input + copied.written, 0, PADDING_BYTES);
+    decoder->lanes[lane] = (Lane){
+        .bits = UINT64_C(1) << position % 8,
+        .next = input,
+        .input_end = input + copied.written,
+        .end_slot = blocks * BLOCK_SIZE,
+    };
+    return start + copied.read;
+}
+
+bool clear_lane(EntropyDecoder *decoder, int lane) {
+    const Lane *state = &decoder->lanes[lane];
+    memset(decoder->coefficients[lane], 0,
+           (state->end_slot + OVERSHOOT_BLOCKS * BLOCK_SIZE) * sizeof(int16_t));
+    return state->next + __builtin_ctzll(state->bits) / 8 - state->input_end <= OVERSHOOT_BYTES;
+}
+
+/* The part of a lane's state that lives in registers. */
+typedef struct {
+    uint64_t bits, slot;
+} Cursor;
+
+INLINE uint64_t refill(Lane *lane, uint64_t bits) {
+    unsigned used = __builtin_ctzll(bits);
+    lane->next += used / 8;
+    return (load_big_endian(lane->next) | 1) << used % 8;
+}
+
+INLINE Cursor apply_step(EntropyDecoder *decoder, int lane, Cursor cursor, const Step *step) {
+    uint64_t slot = next_slot(cursor.slot, step), bits = cursor.bits << (step->length & 63);
+    int16_t value = step_value(step, cursor.bits);
+    decoder->coefficients[lane][decoder->places[cursor.slot]] = step->lead;
+    decoder->coefficients[lane][decoder->places[slot - 1]] = value;
+    return (Cursor){bits, slot};
+}
+
+COLD static Cursor take_long_step(EntropyDecoder *decoder, int lane, Cursor cursor) {
+    /* An overshoot can meet bits that are no code. Any step that makes progress will do there. */
+    static const Step NO_CODE = {.length = 1, .end_mask = BLOCK_SIZE - 1, .advance = 1};
+    int component = decoder->selectors[cursor.slot] / COMPONENT_STEPS;
+    const HuffmanCode *codes = cursor.slot % BLOCK_SIZE ? decoder->ac_codes : decoder->dc_codes;
+    cursor.bits = refill(&decoder->lanes[lane], cursor.bits);
+    Step step = decode_symbol(&codes[component], cursor.bits);
+    cursor = apply_step(decoder, lane, cursor, step.length ? &step : &NO_CODE);
+    cursor.bits = refill(&decoder->lanes[lane], cursor.bits);
+    return cursor;
+}
+
+INLINE Cursor take_step(EntropyDecoder *decoder, int lane, Cursor cursor) {
+    uint64_t selector = decoder->selectors[cursor.slot];
+    const Step *step = &decoder->steps[selector + (cursor.bits >> selector % 64)];
+    if (UNLIKELY(step->length == 0))
+        return take_long_step(decoder, lane, cursor);
+    return apply_step(decoder, lane, cursor, step);
+}
+
+#define UNROLLED _Pragma("GCC unroll 8")
+
+INLINE void decode_rounds(EntropyDecoder *decoder, int first, int count) {
+    Lane *lanes = decoder->lanes + first;
+    Cursor cursors[LANES];
+    UNROLLED for (int i = 0; i < count; i++) cursors[i] = (Cursor){lanes[i].bits, lanes[i].slot};
+    for (;;) {
+        UNROLLED for (int i = 0; i < count;
+                      i++) if (UNLIKELY(cursors[i].slot >= lanes[i].end_slot)) goto done;
+        UNROLLED for (int i = 0; i < count; i++) cursors[i].bits = refill(&lanes[i], cursors[i].bits);
+        UNROLLED for (int step = 0; step < STEPS_PER_ROUND; step++) {
+            UNROLLED for (int i = 0; i < count; i++) cursors[i] = take_step(decoder, first + i, cursors[i]);
+        }
+    }
+done:
+    UNROLLED for (int i = 0; i < count; i++) {
+        lanes[i].bits = cursors[i].bits;
+        lanes[i].slot = cursors[i].slot;
+    }
+}
+
+static void advance_lanes_portable(EntropyDecoder *decoder) {
+    decode_rounds(decoder, 0, LANES);
+}
+static void finish_lane_portable(EntropyDecoder *decoder, int lane) {
+    decode_rounds(decoder, lane, 1);
+}
+
+#if HAVE_AVX2
+/* The same code, compiled with the shifts of BMI2. */
+AVX2 static void advance_lanes_avx2(EntropyDecoder *decoder) {
+    decode_rounds(decoder, 0, LANES);
+}
+AVX2 static void finish_lane_avx2(EntropyDecoder *decoder, int lane) {
+    decode_rounds(decoder, lane, 1);
+}
+#endif
+
+void advance_lanes(EntropyDecoder *decoder, bool avx2) {
+    CHOOSE(avx2, advance_lanes)(decoder);
+}
+void finish_lane(EntropyDecoder *decoder, bool avx2, int lane) {
+    CHOOSE(avx2, finish_lane)(decoder, lane);
+}
