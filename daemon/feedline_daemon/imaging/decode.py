@@ -6,11 +6,10 @@ from .. import rawimage
 from . import kernel
 from .header import BadImage as BadImage
 from .header import check_pixel_count, read_header
+from .kernel import Buffer
 from .limits import DEFAULT_MAX_PIXELS
 from .opencv import decode_stored
 from .orientation import upright
-
-Buffer = bytes | bytearray | memoryview | np.ndarray
 
 
 def decode_image(data: Buffer, *, exif: bool = True, max_pixels: int = DEFAULT_MAX_PIXELS) -> np.ndarray:

@@ -11,7 +11,7 @@ from .images import Images
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """How the kernel writes pixels. Floats are `value * scale + bias`, for each output channel."""
+    """How the kernel writes pixels. Floats are `value * scale + bias`, with both in RGB order."""
 
     planar: bool = False
     color: str = "rgb"

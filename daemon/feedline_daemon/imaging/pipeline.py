@@ -24,8 +24,7 @@ class Pipeline:
         if normalize is None:
             self._format = PixelFormat(planar, color)
         else:
-            order = slice(None, None, -1 if color == "bgr" else 1)
-            mean, std = np.asarray(normalize.mean)[order], np.asarray(normalize.std)[order]
+            mean, std = np.asarray(normalize.mean), np.asarray(normalize.std)
             scale, bias = tuple((1 / (255 * std)).tolist()), tuple((-mean / std).tolist())
             self._format = PixelFormat(planar, color, str(normalize.dtype), scale, bias)
         self._numbered_ops = [(number, op) for number, op in enumerate(ops) if op is not normalize]
