@@ -1,18 +1,20 @@
 """An image's format, size and EXIF orientation, read without decoding any pixels."""
 
 import io
+import logging
+import struct
 import warnings
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 from PIL import (
     BmpImagePlugin,
     ExifTags,
     GifImagePlugin,
     Image,
-    ImageFile,
     Jpeg2KImagePlugin,
     JpegImagePlugin,
-    PngImagePlugin,
     PpmImagePlugin,
     TiffImagePlugin,
     WebPImagePlugin,
@@ -20,17 +22,8 @@ from PIL import (
 
 from .orientation import UPRIGHT
 
-# Not Image.open: it would try every format that Pillow knows, and apply a process-wide pixel limit.
-_READERS: dict[tuple[bytes, ...], type[ImageFile.ImageFile]] = {
-    (b"\xff\xd8\xff",): JpegImagePlugin.JpegImageFile,
-    (b"\x89PNG",): PngImagePlugin.PngImageFile,
-    (b"RIFF",): WebPImagePlugin.WebPImageFile,
-    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): TiffImagePlugin.TiffImageFile,
-    (b"BM",): BmpImagePlugin.BmpImageFile,
-    (b"GIF8",): GifImagePlugin.GifImageFile,
-    (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6"): PpmImagePlugin.PpmImageFile,
-    (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"): Jpeg2KImagePlugin.Jpeg2KImageFile,
-}
+# Without a handler, Python prints what Pillow logs about a damaged header.
+logging.getLogger("PIL").addHandler(logging.NullHandler())
 
 
 class BadImage(Exception):
@@ -45,19 +38,20 @@ class Header(NamedTuple):
 
 
 def read_header(data: bytes, max_pixels: int) -> Header:
-    reader = next((reader for magic, reader in _READERS.items() if data.startswith(magic)), None)
-    if reader is None:
-        known = ", ".join(str(reader.format) for reader in _READERS.values())
+    name = next((name for name, (magics, _) in _FORMATS.items() if data.startswith(magics)), None)
+    if name is None:
+        known = ", ".join(_FORMATS)
         raise BadImage(f"the bytes are not an image in a known format ({known})" if data else "it is empty")
-    name = str(reader.format)
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            image = reader(io.BytesIO(data))
-            width, height = _stored_size(image)
-        except Exception as error:  # Pillow's parsers raise many types on damaged input
-            raise BadImage(f"the {name} header is truncated or damaged") from error
-        check_pixel_count(height, width, max_pixels)
-        return Header(name, height, width, _orientation(image, data))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            height, width, orientation = _FORMATS[name][1](data)
+    except Exception as error:  # Pillow's parsers raise many types on damaged input
+        raise BadImage(f"the {name} header is truncated or damaged") from error
+    if min(height, width) < 1:
+        raise BadImage(f"the {name} has no pixels")
+    check_pixel_count(height, width, max_pixels)
+    is_valid = isinstance(orientation, int) and 1 <= orientation <= 8
+    return Header(name, height, width, orientation if is_valid else UPRIGHT)
 
 
 def check_pixel_count(height: int, width: int, max_pixels: int) -> None:
@@ -65,22 +59,46 @@ def check_pixel_count(height: int, width: int, max_pixels: int) -> None:
         raise BadImage(f"the image is {height} x {width} pixels, past max_pixels={max_pixels}")
 
 
-def _stored_size(image: Image.Image) -> tuple[int, int]:
-    if isinstance(image, TiffImagePlugin.TiffImageFile):  # its `size` is already turned upright
-        return int(image.tag_v2[ExifTags.Base.ImageWidth]), int(image.tag_v2[ExifTags.Base.ImageLength])
-    return image.size
+def _read_with(reader: Callable[[io.BytesIO], Image.Image], data: bytes) -> tuple[int, int, Any]:
+    image = reader(io.BytesIO(data))
+    return image.height, image.width, _orientation_in(image.info.get("exif", b""))
 
 
-def _orientation(image: Image.Image, data: bytes) -> int:
+def _read_tiff(data: bytes) -> tuple[int, int, Any]:
+    tags = TiffImagePlugin.TiffImageFile(io.BytesIO(data)).tag_v2  # its `size` is already turned upright
+    names = ExifTags.Base
+    return int(tags[names.ImageLength]), int(tags[names.ImageWidth]), tags.get(names.Orientation)
+
+
+def _read_png(data: bytes) -> tuple[int, int, Any]:
+    """Pillow refuses sound files with large metadata, and decodes the pixels to find a late EXIF chunk."""
+    width, height = struct.unpack_from(">II", data, 16)
+    position = 8
+    while position + 8 <= len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        if kind == b"eXIf":
+            return height, width, _orientation_in(data[position + 8 : position + 8 + length])
+        position += 12 + length
+    return height, width, UPRIGHT
+
+
+def _orientation_in(metadata: bytes) -> Any:
     try:
-        if isinstance(image, TiffImagePlugin.TiffImageFile):
-            value = image.tag_v2.get(ExifTags.Base.Orientation)
-        else:
-            if image.format == "PNG" and "exif" not in image.info and b"eXIf" in data:
-                image.load()  # some writers put the EXIF chunk after the pixels
-            exif = Image.Exif()
-            exif.load(image.info.get("exif", b""))
-            value = exif.get(ExifTags.Base.Orientation)
+        exif = Image.Exif()
+        exif.load(metadata)
+        return exif.get(ExifTags.Base.Orientation)
     except Exception:  # damaged metadata does not spoil the picture
         return UPRIGHT
-    return value if isinstance(value, int) and 1 <= value <= 8 else UPRIGHT
+
+
+# Not Image.open: it would try every format that Pillow knows, and apply a process-wide pixel limit.
+_FORMATS: dict[str, tuple[tuple[bytes, ...], Callable[[bytes], tuple[int, int, Any]]]] = {
+    "JPEG": ((b"\xff\xd8\xff",), partial(_read_with, JpegImagePlugin.JpegImageFile)),
+    "PNG": ((b"\x89PNG",), _read_png),
+    "WebP": ((b"RIFF",), partial(_read_with, WebPImagePlugin.WebPImageFile)),
+    "TIFF": ((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), _read_tiff),
+    "BMP": ((b"BM",), partial(_read_with, BmpImagePlugin.BmpImageFile)),
+    "GIF": ((b"GIF8",), partial(_read_with, GifImagePlugin.GifImageFile)),
+    "PNM": ((b"P1", b"P2", b"P3", b"P4", b"P5", b"P6"), partial(_read_with, PpmImagePlugin.PpmImageFile)),
+    "JPEG 2000": ((b"\0\0\0\x0cjP", b"\xffO\xffQ"), partial(_read_with, Jpeg2KImagePlugin.Jpeg2KImageFile)),
+}
