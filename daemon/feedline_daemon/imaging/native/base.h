@@ -120,11 +120,12 @@ static inline void *reserve(Scratch *scratch, uint64_t size) {
         return NULL;
     size_t needed = size + 2 * SCRATCH_MARGIN + CACHE_LINE;
     if (needed > scratch->capacity) {
-        /* Growing in place keeps the pages that were already touched. */
-        uint8_t *grown = realloc(scratch->memory, needed + needed / 2);
+        /* realloc keeps the pages that were already touched. */
+        size_t capacity = needed + scratch->capacity / 2;
+        uint8_t *grown = realloc(scratch->memory, capacity);
         if (!grown)
             return NULL;
-        *scratch = (Scratch){grown, needed + needed / 2};
+        *scratch = (Scratch){grown, capacity};
     }
     return scratch->memory + SCRATCH_MARGIN + -(uintptr_t)scratch->memory % CACHE_LINE;
 }

@@ -5,7 +5,7 @@
 #include "header.h"
 
 /* No index has more blocks than this between two checkpoints. */
-enum { MAX_INTERVAL_BLOCKS = 24 };
+enum { MAX_INTERVAL_BLOCKS = 32 };
 
 typedef struct {
     uint64_t position; /* in bits, from the start of the file */
