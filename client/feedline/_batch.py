@@ -1,0 +1,68 @@
+"""One step's samples."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._errors import UsageError
+
+
+class Batch(Mapping[str, Any]):
+    """A mapping of field name to array; text and ragged fields are lists.
+
+    `index` holds the record indices, and `valid` is false for filler rows. A batch never changes while
+    you hold it, or any view of its arrays, and you may write into it.
+    """
+
+    def __init__(self, fields: Mapping[str, Any], *, index: Any, valid: Any, epoch: int, step: int) -> None:
+        self._fields = dict(fields)
+        self.index = index
+        self.valid = valid
+        self.epoch = epoch
+        self.step = step
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}: list[{len(value)}]" if isinstance(value, list) else f"{name}: {_summary(value)}"
+            for name, value in self._fields.items()
+        )
+        return f"<Batch epoch {self.epoch}, step {self.step}; {', '.join(shown)}>"
+
+    def torch(self, device: Any = None) -> "Batch":
+        """The same batch as tensors. On the CPU they share its memory; a copy to a device is complete."""
+        try:
+            import torch
+        except ImportError:
+            raise UsageError("Batch.torch() needs PyTorch; run `pip install torch`") from None
+
+        def convert(array: np.ndarray) -> Any:
+            tensor = torch.as_tensor(array)
+            return tensor if device is None else tensor.to(device)
+
+        return Batch(
+            {name: _map_arrays(convert, value) for name, value in self._fields.items()},
+            index=convert(self.index),
+            valid=convert(self.valid),
+            epoch=self.epoch,
+            step=self.step,
+        )
+
+
+def _summary(array: Any) -> str:
+    return f"{array.dtype}{list(array.shape)}"
+
+
+def _map_arrays(convert: Callable[[np.ndarray], Any], value: Any) -> Any:
+    if isinstance(value, list):
+        return [_map_arrays(convert, item) for item in value]
+    return value if isinstance(value, str) else convert(value)

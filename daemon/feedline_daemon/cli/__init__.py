@@ -1,0 +1,27 @@
+"""The `feedline` command. Each subcommand imports its machinery when it runs, so that all start quickly."""
+
+from typing import Any
+
+import click
+
+from feedline import FeedlineError, __version__
+
+from ..terminal import printable
+from .demo import demo
+from .pack import pack
+from .serve import serve
+from .status import status
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FeedlineError as error:
+            raise click.ClickException(printable(str(error), keep="\n")) from None
+
+
+@click.group(cls=_Commands, commands=[demo, pack, serve, status])
+@click.version_option(__version__, prog_name="feedline")
+def main() -> None:
+    """Pack training data, and serve it as ready batches."""

@@ -1,0 +1,1 @@
+"""From what users have (folders, lists) to a dataset."""

@@ -1,0 +1,3 @@
+"""From an address to record indices. Pure arithmetic, frozen by ORDER_VERSION."""
+
+ORDER_VERSION = 1

@@ -1,0 +1,35 @@
+"""Cutting a sequence into parts whose lengths differ by at most one, the longer ones first."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Parts(NamedTuple):
+    length: int
+    number: int
+
+    def start(self, part: int) -> int:
+        size, longer = divmod(self.length, self.number)
+        return part * size + min(part, longer)
+
+    def size(self, part: int) -> int:
+        return self.start(part + 1) - self.start(part)
+
+    def locate(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The part that holds each position, and its offset there."""
+        size, longer = divmod(self.length, self.number)
+        parts = np.maximum(positions // (size + 1), (positions - longer) // size) if size else positions
+        return parts, positions - parts * size - np.minimum(parts, longer)
+
+    def starts(self, parts: np.ndarray) -> np.ndarray:
+        size, longer = divmod(self.length, self.number)
+        return parts * size + np.minimum(parts, longer)
+
+    def group(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """For each part that holds some of the positions: its number, a mask of them, and their offsets."""
+        parts, offsets = self.locate(positions)
+        for part in np.unique(parts).tolist():
+            mask = parts == part
+            yield part, mask, offsets[mask]

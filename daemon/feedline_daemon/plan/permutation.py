@@ -1,0 +1,41 @@
+"""Seeded permutations that can be evaluated at any position, without being built."""
+
+import functools
+import math
+
+import numpy as np
+
+from ..hashing import derive, key_of, mix
+
+# Up to here a table is cheap, and a Feistel network on so few values would be visibly uneven.
+_TABLE_LENGTH = 4096
+_ROUNDS = 6
+
+
+@functools.lru_cache(maxsize=256)
+def _table(length: int, key: int) -> np.ndarray:
+    return np.argsort(derive(key, np.arange(length)), kind="stable")
+
+
+def _feistel(values: np.ndarray, length: int, key: int, *, inverse: bool) -> np.ndarray:
+    """A permutation of the smallest near-square grid that holds `length` values."""
+    width = math.isqrt(length - 1) + 1
+    sizes = np.uint64(-(-length // width)), np.uint64(width)
+    halves = list(np.divmod(values.astype(np.uint64), sizes[1]))
+    for number in reversed(range(_ROUNDS)) if inverse else range(_ROUNDS):
+        side, size = number % 2, sizes[number % 2]
+        shift = mix(halves[1 - side] + np.uint64(key_of(key, number))) % size
+        halves[side] = (halves[side] + (size - shift if inverse else shift)) % size
+    return (halves[0] * sizes[1] + halves[1]).astype(np.int64)
+
+
+def permute(positions: np.ndarray, length: int, key: int, *, inverse: bool = False) -> np.ndarray:
+    """Where the permutation of range(length) that `key` names sends these positions."""
+    if length <= _TABLE_LENGTH:
+        table = _table(length, key)
+        return (np.argsort(table) if inverse else table)[positions]
+    values = _feistel(positions, length, key, inverse=inverse)
+    # The grid's few spare values walk on along their cycle until they are back in range.
+    while len(outside := np.flatnonzero(values >= length)):
+        values[outside] = _feistel(values[outside], length, key, inverse=inverse)
+    return values

@@ -1,0 +1,1 @@
+"""The supervisor: sockets, streams, and the workers that serve them."""

@@ -1,0 +1,123 @@
+"""Answers clients' requests. Whatever one of them sends, the others go on."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from feedline import DaemonError, FeedlineError, UsageError, __version__, _wire
+from feedline._wire import Message
+
+from . import recipes, requests
+from .catalog import Catalog, Served
+from .loop import Loop
+from .sessions import Facilities, Session
+from .settings import Settings
+
+_log = logging.getLogger("feedline")
+
+# After this long, a daemon that is still starting says so in its status instead of asking for patience.
+_QUIET_START_SECONDS = 5.0
+
+
+class Service:
+    def __init__(self, loop: Loop, settings: Settings, catalog: Catalog, shared: Facilities) -> None:
+        self._loop = loop
+        self._settings = settings
+        self._catalog = catalog
+        self._shared = shared
+        self._opening: dict[bytes, requests.Open] = {}
+        self.sessions: dict[bytes, Session] = {}
+        self.started = False
+        self.status: Callable[[], Message] = dict
+        shared.transport.on_request, shared.transport.on_gone = self._on_request, self._close
+
+    def _on_request(self, peer: bytes, data: memoryview) -> None:
+        self._answering(peer, lambda: self._handle(peer, requests.parse(data)))
+
+    def _answering(self, peer: bytes, work: Callable[[], Message | None]) -> None:
+        try:
+            answer = work()
+        except FeedlineError as error:
+            answer = _wire.error_message(error)
+        except Exception as error:
+            _log.exception("a request failed")
+            answer = _wire.error_message(DaemonError(f"the daemon failed at this request: {error!r}"))
+        if answer:
+            self._shared.transport.send(peer, answer)
+
+    def _in_background(
+        self, peer: bytes, work: Callable[[], object], then: Callable[[Future], Message | None]
+    ) -> None:
+        self._loop.in_background(work, lambda future: self._answering(peer, lambda: then(future)))
+
+    def _handle(self, peer: bytes, request: requests.Request) -> Message | None:
+        session = self.sessions.get(peer)
+        match request:
+            case requests.Fetch() if session:
+                session.fetch(request)
+            case requests.Cancel() if session:
+                session.cancel(request.slot)
+            case requests.Ping() if session or peer in self._opening:
+                return {"type": "pong"}
+            case requests.Fetch() | requests.Cancel() | requests.Ping():
+                return {"type": "no_stream"}
+            case requests.Status() if self.started or self._loop.clock > _QUIET_START_SECONDS:
+                return {"type": "status", "status": self.status()}
+            case _ if not self.started:
+                return {"type": "wait"}
+            case requests.Describe():
+                return {"type": "dataset", **self._catalog[request.dataset].describe()}
+            case requests.Measure(dataset=name, spec=spec, history=history):
+                served = self._catalog[name]
+                self._in_background(
+                    peer,
+                    lambda: recipes.plan_for(served, spec)[0].steps(history),
+                    lambda future: {"type": "measured", "steps": future.result()},
+                )
+            case requests.Open():
+                self._open(peer, request)
+        return None
+
+    def _open(self, peer: bytes, request: requests.Open) -> None:
+        # A client that has redialled leaves behind a connection that may not look dead for a while.
+        for other, session in list(self.sessions.items()):
+            if other == peer or session.stream_id == request.stream_id:
+                self._close(other)
+        served, limit = self._catalog[request.dataset], self._settings.max_streams
+        if peer in self._opening:
+            raise UsageError("this connection is already opening a stream")
+        if len(self.sessions) + len(self._opening) >= limit:
+            raise UsageError(f"the daemon has its limit of {limit} streams; close some, or raise max_streams")
+        self._opening[peer] = request
+        self._shared.transport.watch_sender(peer)
+        self._in_background(
+            peer,
+            lambda: recipes.prepare(served, request.spec, self._settings.max_pixels),
+            lambda future: self._finish_opening(peer, served, future),
+        )
+
+    def _finish_opening(self, peer: bytes, served: Served, recipe: Future[recipes.Recipe]) -> Message | None:
+        if (request := self._opening.pop(peer, None)) is None:
+            return None
+        session = self.sessions[peer] = Session(peer, request, served, recipe.result(), self._shared)
+        return {
+            "type": "opened",
+            "steps": session.recipe.plan.steps(),
+            "prefetch": session.prefetch,
+            "fingerprint": served.manifest.fingerprint,
+            "order": session.recipe.order,
+            "pixels": f"feedline {__version__}, OpenCV {self._shared.crew.versions['opencv']}",
+        }
+
+    def _close(self, peer: bytes) -> None:
+        self._shared.transport.unwatch(peer)
+        self._opening.pop(peer, None)
+        if session := self.sessions.pop(peer, None):
+            session.close()
+            self._shared.handover.discard(session.stream_id)
+
+    def tick(self) -> None:
+        self._shared.transport.tick()
+        self._shared.handover.tick({session.stream_id for session in self.sessions.values()})
+        if not self.sessions:
+            self._shared.scheduler.trim()

@@ -1,0 +1,166 @@
+"""One open stream: its slots, its requests, and their answers."""
+
+import logging
+import socket
+from dataclasses import dataclass
+
+from feedline import FeedlineError, UsageError, _wire
+from feedline._answers import Address
+from feedline._slots import SPARE_SLOTS
+
+from ..workers import layout
+from .budget import Budget
+from .catalog import Served
+from .crew import Buffer, Crew
+from .handover import Handover
+from .jobs import Job
+from .meters import Meter
+from .recipes import Recipe
+from .requests import Fetch, Open
+from .scheduler import Scheduler
+from .transport import Transport
+
+_log = logging.getLogger("feedline")
+
+
+@dataclass(frozen=True)
+class Facilities:
+    """What all sessions share."""
+
+    transport: Transport
+    handover: Handover
+    crew: Crew
+    scheduler: Scheduler
+    budget: Budget
+
+
+class Session:
+    def __init__(
+        self, peer: bytes, request: Open, served: Served, recipe: Recipe, shared: Facilities
+    ) -> None:
+        self.stream_id = request.stream_id
+        self.spec = request.spec
+        self.served = served
+        self.recipe = recipe
+        self.prefetch = shared.budget.admit(self, recipe.batch_bytes, request.spec.prefetch)
+        self.position = Address(0)
+        self.samples, self.waited = Meter(), Meter()
+        self.bad_records = 0
+        self.memory_socket: socket.socket | None = None
+        self._peer = peer
+        self._shared = shared
+        self._slot_count = self.prefetch + SPARE_SLOTS
+        self._buffers: dict[int, Buffer] = {}
+        self._handed_over: set[int] = set()
+        self._jobs: dict[int, Job] = {}
+        self._closed = False
+
+    def fetch(self, request: Fetch) -> None:
+        slot, shared = request.slot, self._shared
+        if slot >= self._slot_count or slot in self._jobs:
+            raise UsageError(f"slot {slot} is in use, or is not one of this stream's {self._slot_count}")
+        self.waited.add(request.waited)
+        address = Address(request.epoch, request.history, request.step)
+        try:
+            rows = self.recipe.plan.rows(address)
+        except FeedlineError as error:
+            self._send(slot, _wire.error_message(error))
+            return
+        if request.renew and slot in self._buffers:
+            shared.crew.forget(self._buffers.pop(slot))
+            self._handed_over.discard(slot)
+        if slot not in self._buffers:
+            self._buffers[slot] = Buffer("batch")
+        limit = shared.budget.batch_limit(self, self._slot_count)
+        job = Job(self.recipe.lane, rows, self._buffers[slot], limit, lambda _: self._finish(slot, address))
+        self._jobs[slot] = job
+        shared.scheduler.submit(job)
+
+    def cancel(self, slot: int) -> None:
+        if slot in self._jobs:
+            self._shared.scheduler.cancel(self._jobs[slot])
+
+    def close(self) -> None:
+        """Its memory is never used again, since the client may still hold batches in it."""
+        self._closed = True
+        if self.memory_socket:
+            self.memory_socket.close()
+        if not self._jobs:
+            self._release()
+        for slot in list(self._jobs):
+            self.cancel(slot)
+
+    def _release(self) -> None:
+        for resource in (self.recipe.lane.recipe, *self._buffers.values()):
+            self._shared.crew.forget(resource)
+        self._buffers.clear()
+        self._shared.budget.release(self)
+
+    def _send(self, slot: int, message: _wire.Message) -> None:
+        self._shared.transport.send(self._peer, {**message, "slot": slot})
+
+    def _finish(self, slot: int, address: Address) -> None:
+        job = self._jobs.pop(slot)
+        if self._closed:
+            if not self._jobs:
+                self._release()
+        elif job.cancelled:
+            self._send(slot, {"type": "cancelled"})
+        elif job.error:
+            self._report(slot, job, job.error)
+        else:
+            self.position = address
+            self._deliver(slot, job)
+
+    def _report(self, slot: int, job: Job, error: FeedlineError) -> None:
+        records = "; ".join(
+            f"{self.served.store.name_record(index)} {remark}".strip() for index, remark in job.error_records
+        )
+        message = f"dataset {self.served.name!r}: {error}" + (f". Here {records}" if records else "")
+        if not isinstance(error, UsageError):
+            _log.error("%s", message)
+        self._send(slot, _wire.error_message(type(error)(message)))
+
+    def _hand_over(self, slot: int) -> bool:
+        """Whether the client has this slot's descriptor, or now gets it."""
+        if slot not in self._handed_over:
+            self.memory_socket = self.memory_socket or self._shared.handover.claim(self.stream_id)
+            if self.memory_socket is None:
+                return False
+            try:
+                socket.send_fds(self.memory_socket, [b"\0"], [self._buffers[slot].memory.fileno()])
+            except OSError:
+                return False
+            self._handed_over.add(slot)
+        return True
+
+    def _deliver(self, slot: int, job: Job) -> None:
+        assert job.layout is not None
+        arrays, size = layout.place(job.layout, job.samples)
+        self._shared.budget.reserve(self, size * self._slot_count)
+        self.samples.add(job.samples)
+        bad = []
+        for row, reason in sorted(job.bad.items()):
+            bad.append(
+                {"row": row, "message": f"{self.served.name_record(int(job.rows.index[row]))}: {reason}"}
+            )
+            if job.rows.valid[row]:
+                self.bad_records += 1
+                _log.warning("bad %s", bad[-1]["message"])
+        was_handed_over = slot in self._handed_over
+        is_shared = self._hand_over(slot)
+        header = {
+            "type": "batch",
+            "bytes": size,
+            "shared": is_shared,
+            "new_memory": is_shared and not was_handed_over,
+            "fields": self.recipe.field_names,
+            "arrays": arrays,
+            "values": job.lists,
+            "index": job.rows.index,
+            "valid": job.rows.valid,
+            "bad": bad,
+        }
+        self._send(slot, header)
+        if not is_shared:
+            self._shared.transport.send_pieces(self._peer, slot, job.slot.memory.view(size))

@@ -1,0 +1,1 @@
+"""Datasets on disk: the manifest, columns and LMDB shards. docs/formats.md describes the bytes."""

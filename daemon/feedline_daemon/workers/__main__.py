@@ -1,0 +1,83 @@
+"""A worker's loop. Arguments: its role, its channel's descriptor, and the supervisor's process id."""
+
+import importlib
+import socket
+import sys
+import time
+import traceback
+from types import ModuleType
+
+from feedline import DaemonError, FeedlineError, _wire
+from feedline._wire import Message
+
+from ..processes import die_with_parent
+from .channel import Channel
+from .memory import SharedMemory
+from .tasks import Known, RecordsError
+
+
+class Worker:
+    def __init__(self, role: ModuleType, channel: Channel) -> None:
+        self._role = role
+        self._channel = channel
+        self._known: Known = {}
+        # Built on first use, so that a fault in a definition becomes the answer to a task.
+        self._definitions: dict[int, Message] = {}
+
+    def serve(self) -> None:
+        self._channel.send({"type": "ready", "versions": self._role.versions()})
+        while True:
+            for message in self._channel.receive():
+                if message["type"] == "task":
+                    self._answer(message)
+                elif message["type"] == "memory":
+                    self._known[message["id"]] = SharedMemory(self._channel.descriptors.popleft())
+                elif message["type"] == "forget":
+                    self._known.pop(message["id"], None)
+                    self._definitions.pop(message["id"], None)
+                else:
+                    self._definitions[message["id"]] = message
+
+    def _build_definitions(self, task: Message) -> None:
+        for number in task["needs"]:
+            if definition := self._definitions.get(number):
+                build = self._role.Stream if definition["type"] == "stream" else self._role.define_dataset
+                self._known[number] = build(definition, self._known)
+                del self._definitions[number]
+
+    def _answer(self, task: Message) -> None:
+        began, began_cpu = time.monotonic(), time.process_time()
+        try:
+            self._build_definitions(task)
+            result = self._known[task["stream"]].run(task, self._known)
+            # The supervisor passes staged records on without looking into them.
+            if result.get("images"):
+                answer = {"type": "staged", "staged": _wire.pack(result), "size": result["size"]}
+            else:
+                answer = {"type": "done", **result}
+        except FeedlineError as error:
+            answer = _wire.error_message(error)
+            answer["records"] = error.records if isinstance(error, RecordsError) else []
+        except Exception:
+            answer = _wire.error_message(DaemonError(f"a worker failed:\n{traceback.format_exc()}"))
+            answer["records"] = []
+        answer["seconds"], answer["cpu_seconds"] = time.monotonic() - began, time.process_time() - began_cpu
+        self._channel.send(answer)
+        if answer["type"] != "error":
+            self._known[task["stream"]].afterwards(task)
+
+
+def main() -> None:
+    role, descriptor, supervisor = sys.argv[1:]
+    die_with_parent(int(supervisor))
+    channel = Channel(socket.socket(fileno=int(descriptor)))
+    # Programs that a user's op starts must not keep the channel open after this worker's death.
+    channel.socket.set_inheritable(False)
+    try:
+        Worker(importlib.import_module(f"{__package__}.{role}"), channel).serve()
+    except EOFError:
+        return
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""Shared memory that can grow and never shrink, so that no holder can make another fault."""
+
+import fcntl
+import mmap
+import os
+import weakref
+from typing import Self
+
+import numpy as np
+
+
+class SharedMemory:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._mapped = np.empty(0, np.uint8)
+        weakref.finalize(self, os.close, descriptor)
+
+    @classmethod
+    def create(cls, purpose: str) -> Self:
+        descriptor = os.memfd_create(f"feedline-{purpose}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL)
+        return cls(descriptor)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def view(self, size: int) -> np.ndarray:
+        """Its first bytes, after growing if need be. The mapping is kept, since a new one is slow to fill."""
+        if size > len(self._mapped):
+            # Untouched pages cost nothing, and rounding up spares most later remappings.
+            length = 1 << max(size - 1, mmap.PAGESIZE).bit_length()
+            if os.fstat(self._descriptor).st_size < length:
+                os.ftruncate(self._descriptor, length)
+            self._mapped = np.frombuffer(mmap.mmap(self._descriptor, length), np.uint8)
+        return self._mapped[:size]

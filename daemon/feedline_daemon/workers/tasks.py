@@ -1,0 +1,29 @@
+"""What readers and decoders have in common: the things they were told of, and the batch they write to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from feedline import UsageError
+from feedline._wire import Message
+
+from . import layout
+
+# What the supervisor has defined for this worker, by number: datasets, streams and shared memory.
+Known = dict[int, Any]
+
+
+class RecordsError(UsageError):
+    """A fault that the supervisor reports with the names of the records that show it."""
+
+    def __init__(self, message: str, records: Sequence[tuple[int, str]]) -> None:
+        super().__init__(message)
+        self.records = [(int(index), remark) for index, remark in records]
+
+
+def batch_rows(task: Message, known: Known, arrays: layout.Layout) -> dict[str, np.ndarray]:
+    """The task's own rows of the batch's arrays."""
+    layout.check_size(layout.place(arrays, task["samples"])[1], task["max_bytes"])
+    rows = slice(task["first"], task["first"] + len(task["index"]))
+    return layout.views(known[task["slot"]], arrays, task["samples"], rows)
