@@ -3,6 +3,8 @@
 #include "color.h"
 #include "idct.h"
 
+_Static_assert((int)MAX_RUN_BLOCKS <= (int)MAX_SERIES_BLOCKS, "a run of gray blocks is one series");
+
 /* A stretch is a part of an MCU row that starts at a checkpoint and fits in a lane. It is decoded as one run,
  * or as several if restart markers divide it. */
 typedef struct {

@@ -111,69 +111,95 @@ INLINE uint64_t refill(Lane *lane, uint64_t bits) {
     return (load_big_endian(lane->next) | 1) << used % 8;
 }
 
-INLINE Cursor apply_step(EntropyDecoder *decoder, int lane, Cursor cursor, const Step *step) {
-    uint64_t slot = next_slot(cursor.slot, step), bits = cursor.bits << (step->length & 63);
-    int16_t value = step_value(step, cursor.bits);
-    decoder->coefficients[lane][decoder->places[cursor.slot]] = step->lead;
-    decoder->coefficients[lane][decoder->places[slot - 1]] = value;
+INLINE Cursor apply_step(EntropyDecoder *decoder, int lane, Cursor cursor, Step step) {
+    uint64_t slot = next_slot(cursor.slot, step),
+             bits = cursor.bits << step % 64; /* that is, by its length */
+    decoder->coefficients[lane][decoder->places[cursor.slot]] = lead_value(step);
+    decoder->coefficients[lane][decoder->places[slot - 1]] = last_value(step, cursor.bits);
     return (Cursor){bits, slot};
 }
 
 COLD static Cursor take_long_step(EntropyDecoder *decoder, int lane, Cursor cursor) {
-    /* An overshoot can meet bits that are no code. Any step that makes progress will do there. */
-    static const Step NO_CODE = {.length = 1, .end_mask = BLOCK_SIZE - 1, .advance = 1};
     int component = decoder->selectors[cursor.slot] / COMPONENT_STEPS;
     const HuffmanCode *codes = cursor.slot % BLOCK_SIZE ? decoder->ac_codes : decoder->dc_codes;
     cursor.bits = refill(&decoder->lanes[lane], cursor.bits);
     Step step = decode_symbol(&codes[component], cursor.bits);
-    cursor = apply_step(decoder, lane, cursor, step.length ? &step : &NO_CODE);
+    /* An overshoot can meet bits that are no code. Any step that makes progress will do there. */
+    if (step_length(step) == 0)
+        step = pack_step(1, BLOCK_SIZE - 1, 1, 0, 0);
+    cursor = apply_step(decoder, lane, cursor, step);
     cursor.bits = refill(&decoder->lanes[lane], cursor.bits);
     return cursor;
 }
 
 INLINE Cursor take_step(EntropyDecoder *decoder, int lane, Cursor cursor) {
     uint64_t selector = decoder->selectors[cursor.slot];
-    const Step *step = &decoder->steps[selector + (cursor.bits >> selector % 64)];
-    if (UNLIKELY(step->length == 0))
+    Step step = decoder->steps[selector + (cursor.bits >> selector % 64)];
+    if (UNLIKELY(step_length(step) == 0))
         return take_long_step(decoder, lane, cursor);
     return apply_step(decoder, lane, cursor, step);
 }
 
-#define UNROLLED _Pragma("GCC unroll 8")
+INLINE Cursor resume_lane(const Lane *lane) {
+    return (Cursor){lane->bits, lane->slot};
+}
 
-INLINE void decode_rounds(EntropyDecoder *decoder, int first, int count) {
-    Lane *lanes = decoder->lanes + first;
-    Cursor cursors[LANES];
-    UNROLLED for (int i = 0; i < count; i++) cursors[i] = (Cursor){lanes[i].bits, lanes[i].slot};
-    for (;;) {
-        UNROLLED for (int i = 0; i < count;
-                      i++) if (UNLIKELY(cursors[i].slot >= lanes[i].end_slot)) goto done;
-        UNROLLED for (int i = 0; i < count; i++) cursors[i].bits = refill(&lanes[i], cursors[i].bits);
-        UNROLLED for (int step = 0; step < STEPS_PER_ROUND; step++) {
-            UNROLLED for (int i = 0; i < count; i++) cursors[i] = take_step(decoder, first + i, cursors[i]);
+INLINE void suspend_lane(Lane *lane, Cursor cursor) {
+    lane->bits = cursor.bits;
+    lane->slot = cursor.slot;
+}
+
+/* The lanes are spelt out: not every compiler keeps an array of cursors in registers. */
+INLINE void decode_all(EntropyDecoder *decoder) {
+    _Static_assert(LANES == 4, "one cursor for each lane");
+    Lane *lanes = decoder->lanes;
+    Cursor a = resume_lane(&lanes[0]), b = resume_lane(&lanes[1]), c = resume_lane(&lanes[2]),
+           d = resume_lane(&lanes[3]);
+    while (a.slot < lanes[0].end_slot && b.slot < lanes[1].end_slot && c.slot < lanes[2].end_slot &&
+           d.slot < lanes[3].end_slot) {
+        a.bits = refill(&lanes[0], a.bits);
+        b.bits = refill(&lanes[1], b.bits);
+        c.bits = refill(&lanes[2], c.bits);
+        d.bits = refill(&lanes[3], d.bits);
+#pragma GCC unroll 3
+        for (int step = 0; step < STEPS_PER_ROUND; step++) {
+            a = take_step(decoder, 0, a);
+            b = take_step(decoder, 1, b);
+            c = take_step(decoder, 2, c);
+            d = take_step(decoder, 3, d);
         }
     }
-done:
-    UNROLLED for (int i = 0; i < count; i++) {
-        lanes[i].bits = cursors[i].bits;
-        lanes[i].slot = cursors[i].slot;
+    suspend_lane(&lanes[0], a);
+    suspend_lane(&lanes[1], b);
+    suspend_lane(&lanes[2], c);
+    suspend_lane(&lanes[3], d);
+}
+
+INLINE void decode_one(EntropyDecoder *decoder, int lane) {
+    Lane *state = &decoder->lanes[lane];
+    Cursor cursor = resume_lane(state);
+    while (cursor.slot < state->end_slot) {
+        cursor.bits = refill(state, cursor.bits);
+        for (int step = 0; step < STEPS_PER_ROUND; step++)
+            cursor = take_step(decoder, lane, cursor);
     }
+    suspend_lane(state, cursor);
 }
 
 static void advance_lanes_portable(EntropyDecoder *decoder) {
-    decode_rounds(decoder, 0, LANES);
+    decode_all(decoder);
 }
 static void finish_lane_portable(EntropyDecoder *decoder, int lane) {
-    decode_rounds(decoder, lane, 1);
+    decode_one(decoder, lane);
 }
 
 #if HAVE_AVX2
 /* The same code, compiled with the shifts of BMI2. */
 AVX2 static void advance_lanes_avx2(EntropyDecoder *decoder) {
-    decode_rounds(decoder, 0, LANES);
+    decode_all(decoder);
 }
 AVX2 static void finish_lane_avx2(EntropyDecoder *decoder, int lane) {
-    decode_rounds(decoder, lane, 1);
+    decode_one(decoder, lane);
 }
 #endif
 

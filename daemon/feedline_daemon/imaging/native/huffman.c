@@ -39,13 +39,9 @@ INLINE Step make_step(const HuffmanCode *code, Prefix prefix, uint32_t word, int
     int run = symbol >> 4, value_bits = symbol & 15;
     bool ends_block = !code->is_dc && value_bits == 0 && run != LONGEST_RUN;
     uint32_t bits_of_zero = (prefix.bits << length | word) << value_bits;
-    return (Step){
-        .length = prefix.length + length + value_bits,
-        .end_mask = ends_block ? BLOCK_SIZE - 1 : 0,
-        .advance = ends_block ? 1 : prefix.slots + run + 1,
-        .lead = prefix.value,
-        .bias = -bits_of_zero - negative * negative_offset(value_bits),
-    };
+    return pack_step(prefix.length + length + value_bits, ends_block ? BLOCK_SIZE - 1 : 0,
+                     ends_block ? 1 : prefix.slots + run + 1, prefix.value,
+                     -bits_of_zero - negative * negative_offset(value_bits));
 }
 
 Step decode_symbol(const HuffmanCode *code, uint64_t bits) {
@@ -54,17 +50,15 @@ Step decode_symbol(const HuffmanCode *code, uint64_t bits) {
     for (int i = 0; i < MAX_CODE_BITS; i++)
         length += top >= code->limits[i];
     if (length > MAX_CODE_BITS)
-        return (Step){0};
+        return 0;
     int word = top >> (MAX_CODE_BITS - length);
     int symbol = code->spec.symbols[word + code->symbol_offsets[length - 1]];
     return make_step(code, NO_PREFIX, word, length, symbol, !(bits << length >> 63));
 }
 
 INLINE void fill_steps(Step *steps, int count, Step step) {
-    uint64_t word;
-    memcpy(&word, &step, sizeof word);
     for (int i = 0; i < count; i++)
-        memcpy(steps + i, &word, sizeof word);
+        steps[i] = step;
 }
 
 /* Writes the steps of the symbols whose code and sign fit in `index_bits`, and leaves the other entries

@@ -24,13 +24,32 @@ typedef struct {
  *
  * The value's bits need not lie within the bits that were looked up, only the first, which is its sign:
  * the value is then a fixed distance from the number that all the step's bits spell. */
-typedef struct {
-    _Alignas(8) uint8_t length; /* in bits; 0 if the table does not hold this step */
-    uint8_t end_mask;           /* 63 at an end of block, else 0 */
-    uint8_t advance;            /* the next slot is (slot | end_mask) + advance */
-    int16_t lead;               /* the coefficient at the current slot, if the step has two symbols; else 0 */
-    uint16_t bias;              /* the coefficient before the next slot is the step's bits plus this */
-} Step;
+typedef uint64_t Step;
+
+/* The fields share a word, because the decoder is bound by its number of loads more than by arithmetic. */
+INLINE Step pack_step(uint8_t length, uint8_t end_mask, uint16_t advance, int16_t lead, uint16_t bias) {
+    return length | (Step)end_mask << 8 | (Step)advance << 16 | (Step)(uint16_t)lead << 32 | (Step)bias << 48;
+}
+
+/* In bits; 0 if the table does not hold this step. */
+INLINE unsigned step_length(Step step) {
+    return (uint8_t)step;
+}
+
+/* The end mask is 63 at an end of block, and otherwise 0. */
+INLINE uint64_t next_slot(uint64_t slot, Step step) {
+    return (slot | (step >> 8 & UINT8_MAX)) + ((uint32_t)step >> 16);
+}
+
+/* The coefficient at the current slot if the step has two symbols, and otherwise 0. */
+INLINE int16_t lead_value(Step step) {
+    return (int16_t)(step >> 32);
+}
+
+/* The coefficient just before the next slot. The step starts at the top of `bits`. */
+INLINE int16_t last_value(Step step, uint64_t bits) {
+    return (int16_t)((bits >> -step % 64) + (step >> 48));
+}
 
 /* False if the table is not a prefix code, or has symbols that it cannot have. */
 bool prepare_code(const HuffmanSpec *spec, bool is_dc, HuffmanCode *code);
@@ -41,14 +60,6 @@ Step decode_symbol(const HuffmanCode *code, uint64_t bits);
 /* Fills a table of 2 ** index_bits steps. Given a `following` code, a step takes two symbols where they fit.
  */
 void build_steps(const HuffmanCode *code, const HuffmanCode *following, int index_bits, Step *table);
-
-INLINE uint64_t next_slot(uint64_t slot, const Step *step) {
-    return (slot | step->end_mask) + step->advance;
-}
-
-INLINE int16_t step_value(const Step *step, uint64_t bits) {
-    return (int16_t)((bits >> (-step->length & 63)) + step->bias);
-}
 
 typedef struct {
     size_t read, written;

@@ -6,12 +6,13 @@ const uint8_t COEFFICIENT_PLACES[BLOCK_SIZE] = {
     39, 13, 50, 27, 53, 59, 19, 60, 7,  47, 15, 54, 29, 51, 61, 23, 62, 31, 55, 63};
 
 enum {
+    LEVEL_SHIFT = 128,
     COSINE_BITS = 13,
     EXTRA_BITS = 2, /* of precision, kept between the passes */
     COLUMN_SHIFT = COSINE_BITS - EXTRA_BITS,
     ROW_SHIFT = COSINE_BITS + EXTRA_BITS + 3,
     COLUMN_BIAS = 1 << (COLUMN_SHIFT - 1),
-    ROW_BIAS = (1 << (ROW_SHIFT - 1)) + (128 << ROW_SHIFT), /* also undoes the level shift */
+    ROW_BIAS = (1 << (ROW_SHIFT - 1)) + (LEVEL_SHIFT << ROW_SHIFT),
     HALF = BLOCK_SIDE / 2,
 };
 
@@ -120,17 +121,20 @@ AVX2 INLINE void store_columns(const __m256i columns[HALF], Plane out) {
     store_two_rows(out, 6, _mm256_extracti128_si256(rows_2367, 1));
 }
 
+/* One loop for each pass: their shorter chains of dependent operations overlap better from block to block. */
 AVX2 static void transform_blocks_avx2(const BlockSeries *shared) {
     const BlockSeries series = *shared; /* a copy, which the stores of pixels cannot alias */
+    __m256i halfway[MAX_SERIES_BLOCKS][HALF], pairs[HALF], packed[HALF];
     for (int block = 0; block < series.count; block++) {
         const int16_t *coefficients = series.coefficients + block * series.coefficient_step;
-        __m256i pairs[HALF], packed[HALF];
         for (int i = 0; i < HALF; i++)
             pairs[i] = _mm256_mullo_epi16(load_32(coefficients + 2 * BLOCK_SIDE * i),
                                           load_32(series.quantizers + 2 * BLOCK_SIDE * i));
         transform_pairs(pairs, COLUMN_BIAS, COLUMN_SHIFT, packed);
-        transpose_pairs(packed, pairs);
-        transform_pairs(pairs, ROW_BIAS, ROW_SHIFT, packed);
+        transpose_pairs(packed, halfway[block]);
+    }
+    for (int block = 0; block < series.count; block++) {
+        transform_pairs(halfway[block], ROW_BIAS, ROW_SHIFT, packed);
         store_columns(packed, plane_at(series.out, block * series.out_step, 0));
     }
 }

@@ -7,6 +7,8 @@
  * both axes, and each two rows are interleaved: these are the pairs that one multiply-add combines. */
 extern const uint8_t COEFFICIENT_PLACES[BLOCK_SIZE];
 
+enum { MAX_SERIES_BLOCKS = 48 };
+
 /* Blocks at even distances, and where their pixels go. */
 typedef struct {
     const int16_t *coefficients, *quantizers;

@@ -128,6 +128,10 @@ static bool load_source(Workspace *workspace, const Batch *batch, const Job *job
 /* Makes `rows` of one channel's visible part, from `first_row` on. */
 static void paint_image(const Painter *painter, bool avx2, int channel, int first_row, int rows, Plane out) {
     Plane source = painter->source[channel];
+    /* The horizontal pass writes column by column, an order in which the processor does not fetch ahead. */
+    if (painter->x.resized)
+        for (ptrdiff_t at = 0; at < rows * out.stride - painter->x.margin; at += CACHE_LINE)
+            __builtin_prefetch(out.pixels + at, 1, 2);
     if (painter->y.resized) {
         resize_vertically(avx2, &painter->y.taps, first_row, rows, painter->x.source_count, source,
                           painter->between);

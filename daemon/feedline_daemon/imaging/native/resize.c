@@ -86,12 +86,13 @@ typedef struct ColumnGroup {
     int32_t first_output;
 } ColumnGroup;
 
-/* False if the pixels of a quad are too far apart for one shuffle. */
-static bool plan_group(const Taps *taps, int first_output, ColumnGroup *group) {
+/* False if the pixels of `span` outputs, one quad or two, are too far apart to come from one load. */
+static bool plan_group(const Taps *taps, int first_output, int span, ColumnGroup *group) {
     group->first_output = first_output;
     for (int quad = 0; quad < GROUP_OUTPUTS / QUAD; quad++) {
         int output = first_output + quad * QUAD;
-        int start = group->quad_starts[quad] = min_int(taps->firsts[output], taps->firsts[output + QUAD - 1]);
+        const int32_t *firsts = taps->firsts + first_output + (quad * QUAD & -span);
+        int start = group->quad_starts[quad] = min_int(firsts[0], firsts[span - 1]);
         for (int i = quad / 2 * QUAD, end = i + QUAD; i < end; i++, output++) {
             int offset = taps->firsts[output] - start;
             if (offset + 1 >= (int)sizeof(__m128i))
@@ -106,24 +107,36 @@ static bool plan_group(const Taps *taps, int first_output, ColumnGroup *group) {
     return true;
 }
 
+/* Up to a reduction by two, neighbouring quads share their loads. */
+INLINE bool shares_loads(int pairs) {
+    return pairs <= 2;
+}
+
+AVX2 INLINE __m256i shuffle_row(const ColumnGroup *group, int pairs, const uint8_t *row) {
+    __m256i sums[2] = {_mm256_setzero_si256(), _mm256_setzero_si256()};
+    for (int pair = 0; pair < pairs; pair++) {
+        for (int v = 0; v < 2; v++) {
+            const int32_t *starts = group->quad_starts + (shares_loads(pairs) ? 0 : v);
+            __m256i pixels =
+                _mm256_set_m128i(load_16(row + starts[2] + 2 * pair), load_16(row + starts[0] + 2 * pair));
+            pixels = _mm256_shuffle_epi8(pixels, load_32(group->shuffles[v]));
+            sums[v] = _mm256_add_epi32(sums[v], _mm256_madd_epi16(pixels, load_32(group->weights[pair][v])));
+        }
+    }
+    return round_and_pack(sums[0], sums[1]);
+}
+
+/* Two rows go together; an odd last one goes with itself. */
 AVX2 INLINE void shuffle_rows(const ColumnGroup *restrict group, int pairs, int rows, Plane source,
                               Plane out) {
-    for (int y = 0; y < rows; y++) {
-        __m256i sums[2];
-        for (int v = 0; v < 2; v++) {
-            const uint8_t *low = plane_row(source, y) + group->quad_starts[v],
-                          *high = plane_row(source, y) + group->quad_starts[v + 2];
-            sums[v] = _mm256_setzero_si256();
-            for (int pair = 0; pair < pairs; pair++) {
-                __m256i pixels = _mm256_set_m128i(load_16(high + 2 * pair), load_16(low + 2 * pair));
-                pixels = _mm256_shuffle_epi8(pixels, load_32(group->shuffles[v]));
-                sums[v] =
-                    _mm256_add_epi32(sums[v], _mm256_madd_epi16(pixels, load_32(group->weights[pair][v])));
-            }
-        }
-        __m256i words = round_and_pack(sums[0], sums[1]);
-        store_16(plane_row(out, y) + group->first_output,
-                 _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+    out = plane_at(out, group->first_output, 0);
+    for (int y = 0; y < rows; y += 2) {
+        int next_y = min_int(y + 1, rows - 1);
+        __m256i bytes = _mm256_packus_epi16(shuffle_row(group, pairs, plane_row(source, y)),
+                                            shuffle_row(group, pairs, plane_row(source, next_y)));
+        bytes = _mm256_permute4x64_epi64(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+        store_16(plane_row(out, y), _mm256_castsi256_si128(bytes));
+        store_16(plane_row(out, next_y), _mm256_extracti128_si256(bytes, 1));
     }
 }
 
@@ -159,6 +172,8 @@ AVX2 static void resize_rows_avx2(const ColumnPlan *plan, int rows, Plane source
             shuffle_rows(&plan->groups[i], 1, rows, source, out);
         else if (pairs == 2)
             shuffle_rows(&plan->groups[i], 2, rows, source, out);
+        else if (pairs == 3)
+            shuffle_rows(&plan->groups[i], 3, rows, source, out);
         else
             shuffle_rows(&plan->groups[i], pairs, rows, source, out);
     }
@@ -172,9 +187,10 @@ bool plan_columns(bool avx2, const Taps *taps, Scratch *memory, ColumnPlan *plan
     ColumnGroup *groups = reserve(memory, count * sizeof *groups);
     if (!groups)
         return false;
+    int span = shares_loads(divide_up(taps->most_taps, 2)) ? 2 * QUAD : QUAD;
     /* The last group overlaps the one before it, and so stays inside the row. */
     for (int i = 0; i < count; i++)
-        if (!plan_group(taps, min_int(i * GROUP_OUTPUTS, taps->outputs - GROUP_OUTPUTS), &groups[i]))
+        if (!plan_group(taps, min_int(i * GROUP_OUTPUTS, taps->outputs - GROUP_OUTPUTS), span, &groups[i]))
             return true;
     plan->groups = groups;
     return true;

@@ -74,19 +74,19 @@ INLINE uint64_t peek_bits(const Survey *survey, uint64_t position) {
 
 INLINE Step look_up(const Table *table, uint64_t bits) {
     Step step = table->steps[bits >> (64 - INDEX_BITS)];
-    return UNLIKELY(step.length == 0) ? decode_symbol(&table->code, bits) : step;
+    return UNLIKELY(step_length(step) == 0) ? decode_symbol(&table->code, bits) : step;
 }
 
 static bool skip_block(Survey *survey, int component) {
     uint64_t position = survey->position, bits = peek_bits(survey, position), slot = 1;
     Step step = look_up(&survey->dc[component], bits);
-    survey->predictors[component] += step_value(&step, bits);
-    while (step.length && slot < BLOCK_SIZE) {
-        position += step.length;
+    survey->predictors[component] += last_value(step, bits);
+    while (step_length(step) && slot < BLOCK_SIZE) {
+        position += step_length(step);
         step = look_up(&survey->ac[component], peek_bits(survey, position));
-        slot = next_slot(slot, &step);
+        slot = next_slot(slot, step);
     }
-    survey->position = position + step.length;
+    survey->position = position + step_length(step);
     return slot == BLOCK_SIZE && survey->position <= survey->segment_bits;
 }
 
