@@ -9,6 +9,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define COLD __attribute__((cold, noinline))
+/* A short loop that GCC has unrolled is no longer vectorised. */
+#define KEEP_LOOP _Pragma("GCC unroll 1")
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* A routine with two paths is a pair NAME_portable and NAME_avx2, which give the same bytes. */
@@ -86,6 +88,10 @@ INLINE int max_int(int a, int b) {
 }
 INLINE int clamp_int(int value, int low, int high) {
     return min_int(max_int(value, low), high);
+}
+INLINE uint8_t clamp_to_byte(int16_t value) {
+    value = value < 0 ? 0 : value;
+    return value > UINT8_MAX ? UINT8_MAX : value;
 }
 INLINE int divide_up(int value, int divisor) {
     return (value + divisor - 1) / divisor;

@@ -13,15 +13,20 @@ enum {
     NARROW_SAMPLES = 2,
 };
 
+INLINE int16_t round_color(int32_t sum) {
+    return (sum + COLOR_HALF) >> COLOR_BITS;
+}
+
 /* Converts in place: Y, Cb and Cr become R, G and B. The vector path rounds `count` up. */
 static void ycbcr_to_rgb_portable(uint8_t *restrict red, uint8_t *restrict green, uint8_t *restrict blue,
                                   int count) {
     for (int x = 0; x < count; x++) {
-        int luma = red[x], cb = green[x] - CHROMA_ZERO, cr = blue[x] - CHROMA_ZERO;
-        red[x] = clamp_int(luma + ((RED_FROM_CR * cr + COLOR_HALF) >> COLOR_BITS), 0, UINT8_MAX);
-        green[x] = clamp_int(luma + ((GREEN_FROM_CB * cb + GREEN_FROM_CR * cr + COLOR_HALF) >> COLOR_BITS), 0,
-                             UINT8_MAX);
-        blue[x] = clamp_int(luma + ((BLUE_FROM_CB * cb + COLOR_HALF) >> COLOR_BITS), 0, UINT8_MAX);
+        /* Whole multiples are split off the factors, so that all products are of 16-bit numbers. */
+        int16_t luma = red[x], cb = green[x] - CHROMA_ZERO, cr = blue[x] - CHROMA_ZERO;
+        red[x] = clamp_to_byte(luma + cr + round_color((RED_FROM_CR - COLOR_ONE) * cr));
+        green[x] =
+            clamp_to_byte(luma - cr + round_color(GREEN_FROM_CB * cb + (GREEN_FROM_CR + COLOR_ONE) * cr));
+        blue[x] = clamp_to_byte(luma + 2 * cb + round_color((BLUE_FROM_CB - 2 * COLOR_ONE) * cb));
     }
 }
 

@@ -32,6 +32,7 @@ INLINE void transform_columns(int16_t in[BLOCK_SIDE][BLOCK_SIDE], int bias, int 
                               int16_t out[BLOCK_SIDE][BLOCK_SIDE]) {
     for (int n = 0; n < HALF; n++) {
         const int16_t *c = COSINES[n];
+        KEEP_LOOP
         for (int x = 0; x < BLOCK_SIDE; x++) {
             int32_t even = bias + in[0][x] * c[0] + in[1][x] * c[1] + in[2][x] * c[2] + in[3][x] * c[3];
             int32_t odd = in[4][x] * c[4] + in[5][x] * c[5] + in[6][x] * c[6] + in[7][x] * c[7];
@@ -41,9 +42,17 @@ INLINE void transform_columns(int16_t in[BLOCK_SIDE][BLOCK_SIDE], int bias, int 
     }
 }
 
+INLINE void transpose(int16_t in[BLOCK_SIDE][BLOCK_SIDE], int16_t out[BLOCK_SIDE][BLOCK_SIDE]) {
+    KEEP_LOOP
+    for (int y = 0; y < BLOCK_SIDE; y++)
+        for (int x = 0; x < BLOCK_SIDE; x++)
+            out[y][x] = in[x][y];
+}
+
 static void transform_block_portable(const int16_t *coefficients, const int16_t *quantizers, Plane out) {
     int16_t in[BLOCK_SIDE][BLOCK_SIDE], result[BLOCK_SIDE][BLOCK_SIDE];
     for (int y = 0; y < BLOCK_SIDE; y += 2) {
+        KEEP_LOOP
         for (int x = 0; x < BLOCK_SIDE; x++) {
             int place = y * BLOCK_SIDE + 2 * x;
             in[y][x] = (int16_t)(coefficients[place] * quantizers[place]);
@@ -51,13 +60,16 @@ static void transform_block_portable(const int16_t *coefficients, const int16_t 
         }
     }
     transform_columns(in, COLUMN_BIAS, COLUMN_SHIFT, result);
-    for (int y = 0; y < BLOCK_SIDE; y++)
-        for (int x = 0; x < BLOCK_SIDE; x++)
-            in[x][y] = result[y][x];
+    transpose(result, in);
     transform_columns(in, ROW_BIAS, ROW_SHIFT, result);
+    transpose(result, in);
+    int16_t levels[BLOCK_SIZE];
+    uint8_t pixels[BLOCK_SIZE];
+    memcpy(levels, in, sizeof levels);
+    for (int i = 0; i < BLOCK_SIZE; i++)
+        pixels[i] = clamp_to_byte(levels[i]);
     for (int y = 0; y < BLOCK_SIDE; y++)
-        for (int x = 0; x < BLOCK_SIDE; x++)
-            plane_row(out, y)[x] = clamp_int(result[x][y], 0, UINT8_MAX);
+        memcpy(plane_row(out, y), pixels + y * BLOCK_SIDE, BLOCK_SIDE);
 }
 
 static void transform_blocks_portable(const BlockSeries *series) {

@@ -2,28 +2,45 @@
 
 static void blend_row_portable(const int16_t *weights, int count, int width, Plane source,
                                uint8_t *restrict out) {
-    /* Fixed-size pieces, which the compiler can keep in whatever vectors the processor has. */
-    for (int x = 0; x < width; x += VECTOR_BYTES) {
-        int32_t sums[VECTOR_BYTES] = {0};
-        for (int tap = 0; tap < count; tap++)
-            for (int i = 0; i < VECTOR_BYTES; i++)
-                sums[i] += weights[tap] * plane_row(source, tap)[x + i];
-        for (int i = 0; i < VECTOR_BYTES; i++)
-            out[x + i] = (sums[i] + WEIGHT_HALF) >> WEIGHT_BITS;
+    enum { PIECE = 512 };
+    int32_t sums[PIECE];
+    for (int x = 0; x < width; x += PIECE) {
+        int length = round_up(min_int(PIECE, width - x), VECTOR_BYTES);
+        for (int i = 0; i < length; i++)
+            sums[i] = WEIGHT_HALF + weights[0] * (source.pixels + x)[i];
+        for (int tap = 1; tap < count; tap++) {
+            const uint8_t *pixels = plane_row(source, tap) + x;
+            for (int i = 0; i < length; i++)
+                sums[i] += weights[tap] * pixels[i];
+        }
+        for (int i = 0; i < length; i++)
+            (out + x)[i] = sums[i] >> WEIGHT_BITS;
     }
 }
 
-static void resize_rows_portable(const ColumnPlan *plan, int rows, Plane source, Plane out) {
-    const Taps taps = *plan->taps;
+INLINE void blend_column(const int16_t *restrict weights, int count, int rows, Plane source, Plane out) {
     for (int y = 0; y < rows; y++) {
-        for (int x = 0; x < taps.outputs; x++) {
-            const uint8_t *pixels = plane_row(source, y) + taps.firsts[x];
-            const int16_t *weights = output_weights(&taps, x);
-            int32_t sum = WEIGHT_HALF;
-            for (int tap = 0; tap < taps.counts[x]; tap += 2)
-                sum += weights[tap] * pixels[tap] + weights[tap + 1] * pixels[tap + 1];
-            plane_row(out, y)[x] = sum >> WEIGHT_BITS;
-        }
+        int32_t sum = WEIGHT_HALF;
+        for (int tap = 0; tap < count; tap++)
+            sum += weights[tap] * plane_row(source, y)[tap];
+        *plane_row(out, y) = sum >> WEIGHT_BITS;
+    }
+}
+
+/* A constant count lets the compiler unroll the taps, and keep their weights in registers. */
+static void resize_rows_portable(const ColumnPlan *plan, int rows, Plane source, Plane out) {
+    const Taps *taps = plan->taps;
+    for (int x = 0; x < taps->outputs; x++) {
+        const int16_t *weights = output_weights(taps, x);
+        Plane from = plane_at(source, taps->firsts[x], 0), to = plane_at(out, x, 0);
+        if (taps->counts[x] == 2)
+            blend_column(weights, 2, rows, from, to);
+        else if (taps->counts[x] == 3)
+            blend_column(weights, 3, rows, from, to);
+        else if (taps->counts[x] == 4)
+            blend_column(weights, 4, rows, from, to);
+        else
+            blend_column(weights, taps->counts[x], rows, from, to);
     }
 }
 
@@ -58,7 +75,6 @@ AVX2 INLINE void blend_taps(const int16_t *restrict weights, int count, int widt
     }
 }
 
-/* A constant count lets the compiler unroll the taps, and keep their weights in registers. */
 AVX2 static void blend_row_avx2(const int16_t *weights, int count, int width, Plane source,
                                 uint8_t *restrict out) {
     if (count == 2)
