@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+from support import SIZES, Daemon, encoded, photos, picture, write_images
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("SLURM_", "OMPI_")) or name in ("RANK", "WORLD_SIZE", "FEEDLINE_ENDPOINT"):
+                patch.delenv(name)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def datasets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("datasets")
+    images = {f"n{size}": photos(size) for size in SIZES}
+    images["copies"] = photos(1) * 24
+    images["unequal"] = [encoded(picture(number, 40 + 8 * (number == 5))) for number in range(8)]
+    return {
+        name: write_images(folder / name, content, shard_bytes=40_000) for name, content in images.items()
+    }
+
+
+@pytest.fixture(scope="session")
+def daemon(datasets):
+    with Daemon(datasets, "--decoders", 2, "--endpoint", "tcp://127.0.0.1:*") as running:
+        yield running
+
+
+@pytest.fixture
+def feed(daemon):
+    with daemon.connect() as connected:
+        yield connected
