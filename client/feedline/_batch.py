@@ -22,6 +22,10 @@ class Batch(Mapping[str, Any]):
         self.epoch = epoch
         self.step = step
 
+    # Mapping's comparison cannot cope with arrays.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
     def __getitem__(self, name: str) -> Any:
         return self._fields[name]
 

@@ -25,6 +25,7 @@ class Fetcher:
         self._route = route
         self._name = name
         self._spec = spec
+        self._endpoints = itertools.cycle(route.endpoints)
         self._pid = 0
         self._stream_id = b""
         self._link: Link | None = None
@@ -77,7 +78,7 @@ class Fetcher:
             self._pid, self._stream_id = os.getpid(), os.urandom(16)
             self._answers.clear()
         opening = _wire.pack_request("open", stream_id=self._stream_id, dataset=self._name, spec=self._spec)
-        self._link = Link(self._route, self._route.endpoints[0], self._stream_id, opening, share=share)
+        self._link = Link(self._route, next(self._endpoints), self._stream_id, opening, share=share)
         self._poller = zmq.Poller()
         self._poller.register(self._link.socket, zmq.POLLIN)
         return self._link
@@ -101,6 +102,8 @@ class Fetcher:
         link.silence = silence = 0.0
         while not done():
             self._order(wanted)
+            if link.is_starved():  # as when kept exceptions keep answers alive; a new link has new slots
+                link = self._dial()
             ready, seconds = poll(self._poller)
             if ready:
                 silence = 0.0

@@ -55,6 +55,10 @@ class Link:
     def has_credit(self) -> bool:
         return self._slots.available()
 
+    def is_starved(self) -> bool:
+        """No slot is free, and no answer will free one."""
+        return self.opened is not None and not self._requests and not self.has_credit()
+
     def fetch(self, address: Address, *, waited: float) -> None:
         slot, renew = self._slots.take()
         self._requests[slot] = _Request(address, slot)

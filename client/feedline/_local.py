@@ -19,6 +19,7 @@ from ._errors import DaemonError, UsageError
 from ._feed import Feed
 from ._sockets import Route
 
+MAX_WORKERS = 1024
 _TIMEOUT_SECONDS = 60.0
 _STOP_SECONDS = 5.0
 _MAX_STARTS = 5
@@ -123,8 +124,8 @@ def local(
     daemon = _PrivateDaemon(
         {
             "datasets": {name: _dataset(name, source) for name, source in datasets.items()},
-            "decoders": None if decoders is None else integer("decoders", decoders, 1),
-            "readers": None if readers is None else integer("readers", readers, 1),
+            "decoders": None if decoders is None else integer("decoders", decoders, 1, MAX_WORKERS),
+            "readers": None if readers is None else integer("readers", readers, 1, MAX_WORKERS),
         }
     )
     lifeline = _Lifeline(daemon)

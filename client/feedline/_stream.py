@@ -70,7 +70,7 @@ class Stream:
 
     def set_epoch(self, epoch: int) -> None:
         """Move to the start of an epoch; a position just loaded in that very epoch is kept."""
-        epoch = integer("epoch", epoch)
+        epoch = integer("epoch", epoch, 0, 2**60)
         self._move(self._next_loop if epoch == self.epoch else Address(epoch))
 
     def peek(self) -> Batch:

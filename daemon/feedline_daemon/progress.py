@@ -16,4 +16,8 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[..., None]]:
     columns = text, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
     with Progress(*columns, console=Console(stderr=True), refresh_per_second=4) as progress:
         task = progress.add_task(printable(label), total=total)
-        yield lambda count=1: progress.advance(task, count)
+        try:
+            yield lambda count=1: progress.advance(task, count)
+        except BaseException:
+            progress.remove_task(task)
+            raise

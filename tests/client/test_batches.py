@@ -172,6 +172,15 @@ def test_a_bad_record_is_named(damaged):
     assert len(list(damaged.stream("data", batch_size=10, fields=["label"]))) == 10
 
 
+def test_errors_that_are_kept_do_not_starve_the_stream(damaged):
+    stream, kept = damaged.stream("data", batch_size=50, prefetch=1), []
+    for _ in range(12):
+        stream.set_epoch(0)
+        with pytest.raises(BadRecordError) as raised:
+            list(stream)
+        kept.append(raised)
+
+
 @pytest.mark.parametrize("transform", [(), AUGMENT])
 def test_skipped_records_become_fillers_and_ranks_stay_in_step(damaged, caplog, transform):
     options = {"batch_size": 10, "on_error": "skip", "world_size": 2, "transform": transform}

@@ -1,5 +1,6 @@
 """feedline pack."""
 
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,6 +52,7 @@ def run(
 
     options = packing.PackOptions(ImageOptions(**images), on_error == "skip", workers, shard_size)
     skipped: list[str] = []
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     for note in source.notes:
         say(f"note: {note}", err=True)
     try:

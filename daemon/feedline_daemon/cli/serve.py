@@ -4,7 +4,9 @@ import logging
 
 import click
 
-from ..serve.settings import MAX_WORKERS, DatasetSettings, Settings
+from feedline._local import MAX_WORKERS
+
+from ..serve.settings import DatasetSettings, Settings
 from .console import Endpoint, start_logging
 
 WORKERS = click.IntRange(1, MAX_WORKERS)

@@ -21,7 +21,10 @@ def _render(report: dict[str, Any]) -> Group:
 
     title = f"feedline {report['version']}, pid {report['pid']}, on {', '.join(report['endpoints'])}"
     sections = [
-        part for name in ("datasets", "streams", "workers") if report[name] for part in ("", section(name))
+        part
+        for name in ("datasets", "streams", "workers")
+        if report[name]
+        for part in ("", name.title(), section(name))
     ]
     return Group(Text(printable(title)), *sections)
 

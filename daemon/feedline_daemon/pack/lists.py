@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
 from feedline import DatasetError
 
 from ..store.fields import make_field
@@ -20,8 +22,8 @@ def read_list(file: Path, root: Path | None) -> Source:
             continue
         try:
             path, label = line.strip().rsplit(None, 1)
-            values = {"path": path, "label": int(label)}
-        except ValueError:
+            values = {"path": path, "label": np.int64(int(label))}
+        except (ValueError, OverflowError):
             raise DatasetError(
                 f"{file}, line {number}: {line!r} is not a path and an integer label"
             ) from None

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import msgspec
 
+from feedline._local import MAX_WORKERS
+
 from ..imaging.limits import DEFAULT_MAX_PIXELS
 
-MAX_WORKERS = 1024
 Workers = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
