@@ -1,0 +1,28 @@
+"""Random draws for the variants that call an image library directly."""
+
+import math
+import random
+
+from ..workloads import RandomHorizontalFlip, RandomResizedCrop
+
+_ATTEMPTS = 10
+
+
+def crop_box(step: RandomResizedCrop, width: int, height: int) -> tuple[int, int, int, int]:
+    """(left, top, right, bottom), distributed as torchvision's. The DataLoader seeds `random` by worker."""
+    narrowest, widest = step.ratio
+    for _ in range(_ATTEMPTS):
+        area = width * height * random.uniform(*step.scale)
+        aspect = narrowest * (widest / narrowest) ** random.random()
+        across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
+        if 0 < across <= width and 0 < down <= height:
+            left, top = random.randint(0, width - across), random.randint(0, height - down)
+            break
+    else:
+        across, down = min(width, round(height * widest)), min(height, round(width / narrowest))
+        left, top = (width - across) // 2, (height - down) // 2
+    return left, top, left + across, top + down
+
+
+def flips(step: RandomHorizontalFlip) -> bool:
+    return random.random() < step.p

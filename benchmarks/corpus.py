@@ -1,0 +1,98 @@
+"""The same records in each form that a contestant reads: files, a Caffe LMDB and a feedline dataset."""
+
+import hashlib
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import lmdb
+
+from . import BenchmarkError, processes
+
+_JPEG_MAGIC = b"\xff\xd8\xff"
+_RECORDS_A_TRANSACTION = 512
+_VARINT_BYTES = 5
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A record's label is its number, so the labels show which records were delivered."""
+
+    root: Path
+    records: int
+
+    @property
+    def dataset(self) -> Path:
+        return self.root / "dataset"
+
+    @property
+    def database(self) -> Path:
+        return self.root / "lmdb"
+
+    def file(self, record: int) -> str:
+        return f"{self.root}/files/{record:08d}.jpg"
+
+    def key(self, record: int) -> bytes:
+        return b"%08d" % record
+
+
+def _varint(value: int) -> bytes:
+    """Padded to a fixed width, so that a reader finds the JPEG without parsing."""
+    *low, high = (value >> 7 * place & 0x7F for place in range(_VARINT_BYTES))
+    return bytes([*(digit | 0x80 for digit in low), high])
+
+
+def _datum_header(label: int, jpeg_bytes: int) -> bytes:
+    """The start of Caffe's Datum, which DALI reads: `label`, `encoded`, then the length of `data`."""
+    return b"\x28" + _varint(label) + b"\x38\x01\x22" + _varint(jpeg_bytes)
+
+
+DATUM_HEADER_BYTES = len(_datum_header(0, 0))
+
+
+def _is_jpeg(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_JPEG_MAGIC)) == _JPEG_MAGIC
+
+
+def find_photos(folder: Path, limit: int) -> list[Path]:
+    """At most `limit` JPEGs, spread evenly over the folder's sorted paths."""
+    files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    photos = [path for path in files if _is_jpeg(path)]
+    if not photos:
+        raise BenchmarkError(f"there are no JPEGs in {folder}")
+    count = min(limit, len(photos))
+    return [photos[number * len(photos) // count] for number in range(count)]
+
+
+def prepare(photos: list[Path], records: int, work: Path, deadline: float) -> Corpus:
+    """Repeat the photos to `records` separate copies under `work`, unless an earlier run left them there."""
+    digest = hashlib.sha256()
+    for photo in photos:
+        digest.update(photo.read_bytes())
+    corpus = Corpus(work.resolve() / f"corpus-{records}-{digest.hexdigest()[:12]}", records)
+    # Packing comes last and is atomic, so the dataset's presence vouches for the rest.
+    if not corpus.dataset.exists():
+        shutil.rmtree(corpus.root, ignore_errors=True)
+        _write_copies(photos, corpus)
+        _pack(corpus, deadline)
+    return corpus
+
+
+def _write_copies(photos: list[Path], corpus: Corpus) -> None:
+    Path(corpus.file(0)).parent.mkdir(parents=True)
+    with lmdb.open(str(corpus.database), map_size=1 << 40) as database:
+        for first in range(0, corpus.records, _RECORDS_A_TRANSACTION):
+            with database.begin(write=True) as transaction:
+                for record in range(first, min(first + _RECORDS_A_TRANSACTION, corpus.records)):
+                    jpeg = photos[record % len(photos)].read_bytes()
+                    Path(corpus.file(record)).write_bytes(jpeg)
+                    transaction.put(corpus.key(record), _datum_header(record, len(jpeg)) + jpeg, append=True)
+
+
+def _pack(corpus: Corpus, deadline: float) -> None:
+    listing = corpus.root / "list.txt"
+    listing.write_text("".join(f"{corpus.file(record)} {record}\n" for record in range(corpus.records)))
+    command = [sys.executable, "-m", "feedline_daemon.cli", "pack", "list", str(listing), str(corpus.dataset)]
+    processes.run(command, deadline)
