@@ -25,6 +25,8 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the real files are not here")
 
 FEEDLINE = [sys.executable, "-m", "feedline_daemon.cli"]
+# Root without its capabilities is refused by permission bits as any owner is.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.getuid() == 0 else []
 SIZES = (1, 3, 7, 8, 9, 101)  # of the datasets "n1" to "n101", around a batch of 8
 AUGMENT = [ops.RandomResizedCrop(32), ops.RandomHorizontalFlip()]
 

@@ -108,12 +108,17 @@ def _bound_by_launcher() -> bool:
 
 
 def local(
-    datasets: Mapping[str, str | os.PathLike[str]], *, decoders: int | None = None, readers: int | None = None
+    datasets: Mapping[str, str | os.PathLike[str] | Mapping[str, Any]],
+    *,
+    decoders: int | None = None,
+    readers: int | None = None,
+    max_pixels: int | None = None,
 ) -> Feed:
     """A feed over a private daemon that serves `datasets`, a mapping of name to path.
 
-    It needs no `__main__` guard. By default the ranks of a node divide its usable cores between them,
-    unless the launcher bound each rank to cores of its own.
+    For somebody else's LMDB the value may be a mapping of "path" and any of "layout", "pixel_order" and
+    "resolution". It needs no `__main__` guard. By default the ranks of a node divide its usable cores
+    between them, unless the launcher bound each rank to cores of its own.
     """
     if importlib.util.find_spec("feedline_daemon") is None:
         raise UsageError("local() needs the whole product, and only the client is installed; use connect()")
@@ -126,6 +131,7 @@ def local(
             "datasets": {name: _dataset(name, source) for name, source in datasets.items()},
             "decoders": None if decoders is None else integer("decoders", decoders, 1, MAX_WORKERS),
             "readers": None if readers is None else integer("readers", readers, 1, MAX_WORKERS),
+            **({} if max_pixels is None else {"max_pixels": integer("max_pixels", max_pixels, 1, 2**40)}),
         }
     )
     lifeline = _Lifeline(daemon)
@@ -138,6 +144,11 @@ def local(
 
 
 def _dataset(name: object, source: object) -> dict[str, Any]:
-    if not isinstance(name, str) or not isinstance(source, str | os.PathLike):
-        raise UsageError(f"datasets must map names to paths, not {name!r} to {source!r}")
-    return {"path": os.path.abspath(os.path.expanduser(source))}
+    options = dict(source) if isinstance(source, Mapping) else {"path": source}
+    path = options.pop("path", None)
+    plain = all(isinstance(value, str | int | None) for value in options.values())
+    if not isinstance(name, str) or not isinstance(path, str | os.PathLike) or not plain:
+        raise UsageError(
+            f'datasets maps names to paths or to {{"path": ..., "layout": ...}}, not {name!r} to {source!r}'
+        )
+    return {"path": os.path.abspath(os.path.expanduser(path)), **options}

@@ -9,7 +9,7 @@ import pytest
 import feedline
 from feedline import DatasetError, ops
 from feedline_daemon import rawimage
-from feedline_daemon.store.dataset import Store
+from feedline_daemon.store.opening import open_store
 from support import ROOT, write_images
 
 FROZEN = ROOT / "tests" / "frozen"
@@ -70,5 +70,5 @@ def test_small_cells_cost_no_page_each(tmp_path):
     cells = [rawimage.encode(np.full((32, 32, 3), number % 256, np.uint8)) for number in range(2000)]
     path = write_images(tmp_path / "data", cells)
     assert sum(file.stat().st_size for file in path.iterdir()) < 1.05 * 2000 * 3072
-    store = Store.open(path)
-    assert store.spans(store.manifest.field("path"), np.array([1999, 0])) == ["1999.jpg", "0.jpg"]
+    store = open_store(path)
+    assert store.read_list(store.manifest.field("path"), np.array([1999, 0]), {}) == ["1999.jpg", "0.jpg"]

@@ -8,6 +8,7 @@ from feedline import FeedlineError, __version__
 
 from ..terminal import printable
 from .demo import demo
+from .looking import index, inspect, verify
 from .pack import pack
 from .serve import serve
 from .status import status
@@ -21,7 +22,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error), keep="\n")) from None
 
 
-@click.group(cls=_Commands, commands=[demo, pack, serve, status])
+@click.group(cls=_Commands, commands=[demo, index, inspect, pack, serve, status, verify])
 @click.version_option(__version__, prog_name="feedline")
 def main() -> None:
     """Pack training data, and serve it as ready batches."""

@@ -1,9 +1,8 @@
-"""What the commands share: output in which users' text stays text, and argument types."""
+"""Output in which users' text stays text."""
 
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import click
 from rich import box
@@ -11,10 +10,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from feedline import UsageError
-from feedline._endpoints import check_endpoint
-
-from ..sizes import parse_size
 from ..terminal import printable
 
 
@@ -50,24 +45,3 @@ def start_logging(level: int) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine("%(asctime)s feedline %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=level, handlers=[handler])
-
-
-class Size(click.ParamType):
-    name = "size"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            size = parse_size(str(value))
-        except ValueError as error:
-            self.fail(str(error))
-        return size if 0 < size <= 2**40 else self.fail("it must be from 1 byte to 1 TiB")
-
-
-class Endpoint(click.ParamType):
-    name = "endpoint"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        try:
-            return check_endpoint(value)
-        except UsageError as error:
-            self.fail(str(error))

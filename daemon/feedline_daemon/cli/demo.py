@@ -11,7 +11,8 @@ import feedline
 from feedline import ops
 
 from .console import say
-from .pack import PATH, pack
+from .options import PATH
+from .pack import pack
 
 _SHAPES = {"circle": 48, "hexagon": 6, "square": 4, "triangle": 3}  # and their corners
 _IMAGES_FOR_EACH_SHAPE = 128
@@ -38,7 +39,7 @@ def _draw_images(folder: Path) -> None:
 
 
 def _stream(dataset: Path, sheet: Path) -> None:
-    from ..imaging.sheet import write_sheet
+    from ..survey.sheet import write_sheet
 
     with feedline.local({"demo": dataset}) as feed:
         classes = feed.dataset("demo").classes

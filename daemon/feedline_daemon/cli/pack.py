@@ -1,5 +1,6 @@
 """feedline pack."""
 
+import functools
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -7,50 +8,74 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..imaging.limits import DEFAULT_MAX_PIXELS
+from feedline import DatasetError
+from feedline._op_base import MAX_SIDE
+
 from ..progress import progress_bar
 from ..sizes import human_bytes
-from .console import Size, say
+from ..store.foreign.options import Reading
+from .console import say
+from .options import PATH, Size, max_pixels_option, reading_options, workers_option
 
 if TYPE_CHECKING:
     from ..pack.source import Source
 
-PATH = click.Path(path_type=Path)
-
 _COMMON = [
+    click.option(
+        "--resize", type=click.IntRange(1, MAX_SIDE), metavar="N", help="Make each short side N pixels."
+    ),
+    click.option("--pad", is_flag=True, help="Pad to a square with black; with --resize, fit into N x N."),
+    click.option("--quality", type=click.IntRange(1, 100), help="Re-encode as JPEG of this quality."),
+    click.option("--raw", is_flag=True, help="Store pixels, which need no decoding: for small images."),
+    click.option("--shuffle", is_flag=True, help="Store the records in a random order."),
+    click.option("--seed", type=int, default=0, show_default=True, help="The seed of --shuffle."),
     click.option(
         "--on-error",
         type=click.Choice(["raise", "skip"]),
         default="raise",
-        help="Stop at a bad image (the default), or leave it out and list it.",
+        help="Stop at a bad record (the default), or leave it out and list it.",
     ),
-    click.option("--workers", type=click.IntRange(1, 1024), help="Processes to use.  [default: one a core]"),
+    workers_option,
     click.option(
         "--shard-size", type=Size(), default="1GiB", show_default=True, help="Size of each LMDB file."
     ),
-    click.option(
-        "--max-pixels",
-        type=click.IntRange(1),
-        default=DEFAULT_MAX_PIXELS,
-        show_default=True,
-        help="A larger image is a bad one.",
-    ),
+    max_pixels_option,
 ]
+_classes_from = click.option(
+    "--classes-from", type=PATH, metavar="DATASET", help="Number classes as it does."
+)
 
 
-def common_options(command: Callable) -> Callable:
-    for option in reversed(_COMMON):
-        command = option(command)
+def packs(read_source: Callable[..., "Source"]) -> Callable:
+    """Makes a command, with OUT and the common flags, from a function that returns the source."""
+
+    @functools.wraps(read_source)
+    def command(out: Path, on_error: str, shuffle: bool, seed: int, **arguments: Any) -> None:
+        from ..pack.images import ImageOptions
+        from ..pack.packing import PackOptions
+        from ..pack.reencoding import Changes
+        from ..store.staging import refuse_existing
+
+        changes = Changes(*map(arguments.pop, ("resize", "pad", "quality", "raw")))
+        if changes.raw and changes.quality:
+            raise click.UsageError("--raw stores pixels, so --quality has no meaning beside it")
+        images = ImageOptions(arguments.pop("max_pixels"), changes)
+        sizes = arguments.pop("workers"), arguments.pop("shard_size")
+        refuse_existing(out)
+        _run(
+            read_source(**arguments),
+            out,
+            PackOptions(images, on_error == "skip", *sizes, seed if shuffle else None),
+        )
+
+    for option in reversed([click.argument("out", type=PATH), *_COMMON]):
+        option(command)
     return command
 
 
-def run(
-    source: "Source", out: Path, *, on_error: str, workers: int | None, shard_size: int, **images: Any
-) -> None:
+def _run(source: "Source", out: Path, options: Any) -> None:
     from ..pack import packing
-    from ..pack.images import ImageOptions
 
-    options = packing.PackOptions(ImageOptions(**images), on_error == "skip", workers, shard_size)
     skipped: list[str] = []
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
     for note in source.notes:
@@ -65,6 +90,19 @@ def run(
     classes = f" in {len(packed.classes):,} classes" if packed.classes else ""
     left_out = f"; {len(skipped):,} skipped" if skipped else ""
     say(f"packed {packed.records:,} records{classes} into {out} ({size}){left_out}")
+    say("fields: " + ", ".join(f"{field.name} ({field.describe()})" for field in packed.fields))
+
+
+def _classes_of(dataset: Path | None) -> list[str] | None:
+    from ..store.opening import open_store
+
+    if dataset is None:
+        return None
+    if not (classes := open_store(dataset).manifest.classes):
+        raise DatasetError(
+            f"{dataset} has no class names; integer labels keep their values without --classes-from"
+        )
+    return classes
 
 
 @click.group()
@@ -74,22 +112,44 @@ def pack() -> None:
 
 @pack.command()
 @click.argument("src", type=PATH)
-@click.argument("out", type=PATH)
-@common_options
-def folder(src: Path, out: Path, **options: Any) -> None:
+@_classes_from
+@packs
+def folder(src: Path, classes_from: Path | None) -> "Source":
     """Pack the images under SRC, with a class for each subfolder."""
     from ..pack.folder import read_folder
 
-    run(read_folder(src), out, **options)
+    return read_folder(src, _classes_of(classes_from))
 
 
 @pack.command("list")
-@click.argument("file", type=PATH)
-@click.argument("out", type=PATH)
-@click.option("--root", type=PATH, help="The folder that paths start from.  [default: the list's own]")
-@common_options
-def list_(file: Path, out: Path, root: Path | None, **options: Any) -> None:
-    """Pack the images that FILE names in `path label` lines."""
-    from ..pack.lists import read_list
+@click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
+@click.option("--root", type=PATH, help="The folder that paths start from.  [default: each list's own]")
+@click.option("--columns", metavar="A,B,...", help="Names for the columns; _ leaves one out.")
+@click.option("--path", metavar="TEMPLATE", help="The path's column, or a template such as '{dir}/{file}'.")
+@click.option("--label", metavar="A,B,...", help="The label's column, or several.")
+@click.option(
+    "--label-type",
+    type=click.Choice(["auto", "int", "float", "class", "text"]),
+    default="auto",
+    help="By default numbers keep their values, and anything else is a class name.",
+)
+@click.option("--label-separator", metavar="TEXT", help="What separates several labels in one cell.")
+@click.option("--encoding", default="utf-8-sig", help="The lists' encoding.  [default: UTF-8]")
+@_classes_from
+@packs
+def list_(files: tuple[Path, ...], classes_from: Path | None, **options: Any) -> "Source":
+    """Pack the images that lists name: `path label` lines, MXNet's .lst, CSV, TSV or JSON Lines."""
+    from ..pack.lists.listing import ListOptions, read_lists
 
-    run(read_list(file, root), out, **options)
+    return read_lists(files, ListOptions(**options), _classes_of(classes_from))
+
+
+@pack.command("lmdb")
+@click.argument("src", type=PATH)
+@reading_options
+@packs
+def lmdb_(src: Path, reading: Reading) -> "Source":
+    """Repack an LMDB database of any known layout, or a dataset."""
+    from ..pack.repack import read_store
+
+    return read_store(src, reading)

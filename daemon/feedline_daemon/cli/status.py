@@ -9,7 +9,8 @@ from rich.text import Text
 import feedline
 
 from ..terminal import printable
-from .console import Endpoint, console, say_json, table
+from .console import console, say_json, table
+from .options import Endpoint, json_flag
 
 
 def _render(report: dict[str, Any]) -> Group:
@@ -26,12 +27,13 @@ def _render(report: dict[str, Any]) -> Group:
         if report[name]
         for part in ("", name.title(), section(name))
     ]
-    return Group(Text(printable(title)), *sections)
+    advice = [Text(printable(f"note: {line}")) for line in report["advice"]]
+    return Group(Text(printable(title)), *sections, *advice)
 
 
 @click.command()
 @click.option("--endpoint", type=Endpoint(), help="The daemon to ask.  [default: as for clients]")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 @click.option(
     "--timeout", type=click.FloatRange(0.1), default=5.0, show_default=True, help="Seconds to wait."
 )

@@ -1,6 +1,7 @@
 """A folder of images, with a class for each subfolder."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,12 +11,8 @@ from feedline import DatasetError
 
 from ..store.fields import make_field
 from .source import Entry, Source
+from .suffixes import IMAGE_SUFFIXES
 
-# A file with one of these endings is meant as an image, so it is an error if it is not one.
-_IMAGE_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".avif", ".heic", ".heif"),
-}
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "__pycache__", "lost+found"}
 
 
@@ -39,7 +36,8 @@ def _files(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterat
 
 
 def _is_image(path: str) -> bool:
-    if os.path.splitext(path)[1].lower() in _IMAGE_SUFFIXES:
+    """A file that is named as an image counts as one, so that it is an error if it is not."""
+    if os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES:
         return True
     return os.path.isfile(path) and cv2.haveImageReader(os.fsencode(path))  # type: ignore[arg-type]
 
@@ -57,27 +55,36 @@ def find_images(folder: Path) -> tuple[list[str], list[str]]:
     ] if others else []
 
 
-def read_folder(folder: Path) -> Source:
+def _class_name(folder_name: str) -> str:
+    """In one spelling, since macOS has another for accents."""
+    return unicodedata.normalize("NFC", os.fsencode(folder_name).decode(errors="backslashreplace"))
+
+
+def read_folder(folder: Path, classes: list[str] | None = None) -> Source:
     """Without subfolders of images there are no labels."""
     paths, notes = find_images(folder)
-    used = {path.partition("/")[0] for path in paths if "/" in path}
-    # An empty subfolder keeps its number, so that the folders of train and validation agree.
-    names = sorted(item.name for item in _listing(str(folder)) if item.is_dir()) if used else []
-    notes += [f"the class {name} has no images" for name in names if name not in used]
-    labels = {name: number for number, name in enumerate(names)}
+    used = {_class_name(path.partition("/")[0]) for path in paths if "/" in path}
+    if used and not classes:
+        # An empty subfolder keeps its number, so that the folders of train and validation agree.
+        classes = sorted({_class_name(item.name) for item in _listing(str(folder)) if item.is_dir()})
+        notes += [f"the class {name} has no images" for name in classes if name not in used]
+    labels = {name: number for number, name in enumerate(classes or ())}
 
-    def entry(path: str) -> Entry:
-        file = os.path.join(folder, path)
-        values = {"path": path, "label": labels.get(path.partition("/")[0])}
-        stray = bool(names) and "/" not in path
-        return Entry(
-            file, {"image": file}, values, "it lies beside the class folders, not in one" if stray else None
-        )
+    def entry(place: int) -> Entry:
+        path = paths[place]
+        file, (name, slash, _) = os.path.join(folder, path), path.partition("/")
+        label, fault = labels.get(_class_name(name)), None
+        if labels and not slash:
+            fault = "it lies beside the class folders, not in one"
+        elif labels and label is None:
+            fault = f"{name!r} is not a class of --classes-from"
+        return Entry(file, {"image": file}, {"path": path, "label": label}, fault)
 
     fields = [
         make_field("image", "image"),
-        *[make_field("label", "int")] * bool(names),
+        *[make_field("label", "int")] * bool(labels),
         make_field("path", "text"),
     ]
-    classes = [os.fsencode(name).decode(errors="backslashreplace") for name in names]
-    return Source(fields, map(entry, paths), len(paths), classes or None, folder, notes)
+    source = Source(fields, len(paths), lambda order: map(entry, order), classes, folder=folder, notes=notes)
+    source.first_fault = next((each for each in map(entry, range(len(paths))) if each.fault), None)
+    return source

@@ -5,13 +5,14 @@ import stat
 from dataclasses import dataclass
 
 from ..imaging.decode import BadImage, check_image
-from ..imaging.limits import DEFAULT_MAX_PIXELS
 from ..store.shards import MAX_CELL_BYTES
+from . import reencoding
 
 
 @dataclass(frozen=True)
 class ImageOptions:
-    max_pixels: int = DEFAULT_MAX_PIXELS
+    max_pixels: int
+    changes: reencoding.Changes
 
 
 def _read(path: str) -> bytes:
@@ -27,13 +28,16 @@ def _read(path: str) -> bytes:
         raise BadImage(getattr(error, "strerror", None) or str(error)) from None
 
 
-def prepare(path: str, options: ImageOptions) -> tuple[bytes, bytes]:
+def prepare(image: str | bytes, options: ImageOptions) -> tuple[bytes, bytes]:
     """The cell to store and its seek index. Raises BadImage."""
-    cell = _read(path)
+    cell = _read(image) if isinstance(image, str) else image
+    cell = reencoding.apply(cell, options.changes, options.max_pixels)
     return cell, check_image(cell, max_pixels=options.max_pixels)
 
 
-def prepare_record(images: dict[str, str], options: ImageOptions) -> dict[str, tuple[bytes, bytes]] | str:
+def prepare_record(
+    images: dict[str, str | bytes], options: ImageOptions
+) -> dict[str, tuple[bytes, bytes]] | str:
     """Each of a record's images, or why one of them is bad."""
     try:
         return {name: prepare(image, options) for name, image in images.items()}

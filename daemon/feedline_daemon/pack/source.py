@@ -1,6 +1,6 @@
 """What every kind of source is turned into before it is packed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ class Entry:
     """One record to be. `origin` names it in messages."""
 
     origin: str
-    # For each image field, the file to read.
-    images: dict[str, str]
+    # For each image field, the file to read or the image's own bytes.
+    images: dict[str, str | bytes]
     values: dict[str, Any]
     # Why it cannot be packed, where the source already knows.
     fault: str | None = None
@@ -23,9 +23,13 @@ class Entry:
 @dataclass
 class Source:
     fields: list[Field]
-    entries: Iterable[Entry]
     count: int
+    # The entries at these places in the source, in this order.
+    entries: Callable[[list[int]], Iterable[Entry]]
     classes: list[str] | None = None
+    vocabulary: list[str] | None = None
     # A folder that the output must stay out of.
     folder: Path | None = None
     notes: list[str] = field(default_factory=list)
+    # So that a pack which is bound to stop does so at once.
+    first_fault: Entry | None = None

@@ -1,6 +1,8 @@
 """The datasets that a daemon serves, by name."""
 
 import difflib
+import os
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import msgspec
 from feedline import DatasetError, UsageError
 from feedline._wire import Message
 
-from ..store.dataset import Store
+from ..store.opening import open_store
 from .crew import Resource
 from .settings import DatasetSettings
 
@@ -24,13 +26,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
 
 
 class Served:
-    """Opening one reads its manifest and looks at its files' sizes; nothing is mapped."""
+    """Opening one maps nothing: a database that needs indexing gets a process of its own."""
 
     def __init__(self, name: str, settings: DatasetSettings) -> None:
         self.name = name
         self.settings = settings
         try:
-            self.store = Store.open(Path(settings.path).absolute())
+            self.store = open_store(Path(settings.path), settings.reading)
         except DatasetError as error:
             raise DatasetError(f"dataset {name!r}: {error}") from None
         self.manifest = self.store.manifest
@@ -51,6 +53,16 @@ class Served:
             "vocabulary": self.manifest.vocabulary,
             "fingerprint": self.manifest.fingerprint,
         }
+
+    def advice(self) -> str | None:
+        if not self.manifest.lacks_seek_index:
+            return None
+        given = msgspec.to_builtins(self.settings.reading)
+        flags = [
+            word for name, value in given.items() for word in (f"--{name.replace('_', '-')}", str(value))
+        ]
+        command = shlex.join(["feedline", "index", os.path.abspath(self.settings.path), *flags])
+        return f"{self.name!r} has no seek index; its JPEGs decode several times faster after `{command}`"
 
     def name_record(self, index: int) -> str:
         return f"{self.store.name_record(index)} of dataset {self.name!r} at {self.settings.path}"

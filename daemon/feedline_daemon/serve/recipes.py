@@ -64,6 +64,7 @@ def prepare(served: Served, spec: Spec, max_pixels: int) -> Recipe:
         "type": "stream",
         "dataset": served.resource.id,
         "fields": names,
+        "image_lists": [field.name for field in fields if field.kind == "image" and field.many],
         "max_pixels": max_pixels,
         **{key: getattr(spec, key) for key in ("transform", "layout", "color", "exif")},
     }

@@ -7,13 +7,18 @@ import msgspec
 from feedline._local import MAX_WORKERS
 
 from ..imaging.limits import DEFAULT_MAX_PIXELS
+from ..store.foreign.options import Reading
 
 Workers = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class DatasetSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class DatasetSettings(Reading, frozen=True, kw_only=True):
     path: str
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(layout=self.layout, pixel_order=self.pixel_order, resolution=self.resolution)
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -32,9 +32,15 @@ def report(service: Service, catalog: Catalog, shared: Facilities) -> Message:
         "version": __version__,
         "endpoints": shared.transport.endpoints,
         "datasets": [
-            {"name": name, "path": served.settings.path, "records": served.manifest.records}
+            {
+                "name": name,
+                "path": served.settings.path,
+                "layout": served.manifest.layout,
+                "records": served.manifest.records,
+            }
             for name, served in catalog.datasets.items()
         ],
+        "advice": [advice for served in catalog.datasets.values() if (advice := served.advice())],
         "streams": [_stream(session) for session in service.sessions.values()],
         "workers": [
             {"role": worker.role, "pid": worker.process.pid, "restarts": worker.restarts}

@@ -83,7 +83,16 @@ class Supervisor:
         if not self._service.started and self._datasets_open and all(worker.ready for worker in crew.workers):
             self._service.started = True
             for name, served in self._catalog.datasets.items():
-                _log.info("dataset %r: %d records at %s", name, served.manifest.records, served.settings.path)
+                described = served.manifest
+                _log.info(
+                    "dataset %r: %d records, %s, at %s",
+                    name,
+                    described.records,
+                    described.layout,
+                    served.settings.path,
+                )
+                if advice := served.advice():
+                    _log.info("%s", advice)
             listening = ", ".join(self._shared.transport.endpoints)
             _log.info(
                 "serving on %s (decoders: %d, readers: %d)", listening, len(crew.decoders), len(crew.readers)

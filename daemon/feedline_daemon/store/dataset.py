@@ -3,15 +3,15 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from feedline import DatasetError
 
-from . import columns, manifest
+from . import columns
 from .cells import CellReader
 from .columns import Column
 from .fields import Field
@@ -20,6 +20,12 @@ from .manifest import Manifest
 from .shards import LOCATION
 
 _NAMING_FIELDS = ("key", "path")
+_DAMAGED = "it fails its checksum"
+
+# Why each bad row is bad. Reading skips the rows that are in it, and adds those that it finds.
+Faults = dict[int, str]
+# Given a size, returns the offset of that much room, and the whole buffer that has it.
+Allocate = Callable[[int], tuple[int, memoryview]]
 
 
 class Store:
@@ -37,25 +43,14 @@ class Store:
             name: WatchedFile(directory / name, size, known.get(name)) for name, size in sizes.items()
         }
         self._columns: dict[tuple[str, str], Column] = {}
-        self.cells = CellReader([self._files[shard.file] for shard in described.shards])
+        shards = CellReader([self._files[shard.file] for shard in described.shards])
+        self._readers = {"cells": shards, "seek": shards}
 
-    @classmethod
-    def open(cls, path: Path) -> Self:
+    def check_files(self) -> None:
         """Shards may be absent, as on a node that holds only its own; all that is there must be whole."""
-        if not path.exists():
-            raise DatasetError(f"{path} does not exist")
-        if not (path / manifest.MANIFEST_NAME).exists():
-            raise DatasetError(f"{path} is not a feedline dataset; make one with `feedline pack`")
-        store = cls(path, manifest.load(path))
-        for name, file in store._files.items():
-            if name in store.manifest.columns or os.path.lexists(file.path):
+        for name, file in self._files.items():
+            if name in self.manifest.columns or os.path.lexists(file.path):
                 file.check()
-        return store
-
-    def close(self) -> None:
-        self._columns.clear()
-        for file in self._files.values():
-            file.close()
 
     def stamps(self) -> dict[str, Stamp]:
         return {name: file.stamp for name, file in self._files.items() if file.stamp}
@@ -71,22 +66,96 @@ class Store:
             self._columns[field.name, role] = self._open_column(field, role, mapped=True)
         return self._columns[field.name, role]
 
+    def has_seek_index(self, field: Field) -> bool:
+        return self.manifest.column_name(field, "seek") in self.manifest.columns
+
     def locations(self, field: Field, indices: np.ndarray, role: str = "cells") -> np.ndarray:
         """Where the field's cells lie or, with the role "seek", their seek indexes."""
         return self._column(field, role).rows(indices, LOCATION.itemsize).view(LOCATION)[:, 0]
 
-    def rows(self, field: Field, indices: np.ndarray, out: np.ndarray) -> None:
-        """Values of a field stored as rows, into a contiguous array."""
-        self._column(field, "values").rows(
-            indices, field.row_bytes, out.view(np.uint8).reshape(len(indices), -1)
-        )
+    def advise(self, fields: Iterable[Field], indices: np.ndarray) -> None:
+        """Start loading these records into the page cache."""
+        wanted: dict[CellReader, list[np.ndarray]] = {}
+        for field in fields:
+            if field.storage == "cells":
+                for role in ("cells", "seek") if self.has_seek_index(field) else ("cells",):
+                    wanted.setdefault(self._readers[role], []).append(self.locations(field, indices, role))
+        for reader, locations in wanted.items():
+            reader.advise(np.concatenate(locations))
 
-    def spans(self, field: Field, indices: np.ndarray) -> list[Any]:
-        """Values of a field stored as spans."""
+    def known_faults(self, indices: np.ndarray) -> Faults:
+        """The rows that are bad whichever fields are read."""
+        return {}
+
+    def _sound_locations(
+        self, field: Field, indices: np.ndarray, faults: Faults, role: str = "cells"
+    ) -> np.ndarray:
+        locations = self.locations(field, indices, role)
+        if faults:
+            locations["length"][list(faults)] = 0
+        return locations
+
+    def _read_cells(self, field: Field, indices: np.ndarray, faults: Faults) -> list[memoryview]:
+        cells = self._sound_locations(field, indices, faults)
+        stops = np.cumsum(cells["length"], dtype=np.int64)
+        starts, data = stops - cells["length"], np.empty(stops[-1], np.uint8).data
+        faults |= dict.fromkeys(self._readers["cells"].read(cells, data, starts), _DAMAGED)
+        return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+
+    def read_array(self, field: Field, indices: np.ndarray, out: np.ndarray, faults: Faults) -> None:
+        """A regular field's values, into a contiguous array."""
+        flat = out.reshape(-1).view(np.uint8)
+        if field.storage == "rows":
+            self._column(field, "values").rows(indices, field.row_bytes, flat.reshape(len(indices), -1))
+            return
+        cells, starts = (
+            self._sound_locations(field, indices, faults),
+            np.arange(len(indices)) * field.row_bytes,
+        )
+        faults |= dict.fromkeys(self._readers["cells"].read(cells, flat.data, starts), _DAMAGED)
+
+    def read_list(self, field: Field, indices: np.ndarray, faults: Faults) -> list[Any]:
+        """The values of a field that is not regular. An image is its stored bytes."""
+        if field.storage == "cells":
+            cells = enumerate(self._read_cells(field, indices, faults))
+            return [field.blank() if row in faults else field.decode(cell) for row, cell in cells]
         edges = (
             self._column(field, "edges").rows(np.append(indices, indices + 1), 8).view("<i8").reshape(2, -1)
         )
         return [field.decode(data) for data in self._column(field, "values").spans(*edges)]
+
+    def read_images(
+        self, field: Field, indices: np.ndarray, allocate: Allocate, faults: Faults
+    ) -> np.ndarray:
+        """Returns, for each image, the offset and length of its cell and of its seek index."""
+        cells = np.stack(
+            [self._sound_locations(field, indices, faults, role) for role in ("cells", "seek")], 1
+        )
+        lengths = cells["length"].astype(np.int64)
+        start, out = allocate(int(lengths.sum()))
+        starts = start + np.cumsum(lengths).reshape(-1, 2) - lengths
+        for cell in self._readers["cells"].read(cells.ravel(), out, starts.ravel()):
+            faults[cell // 2] = _DAMAGED
+        return np.stack([starts, lengths], axis=2).reshape(-1, 4)
+
+    def damaged_seek_indexes(self, field: Field, indices: np.ndarray) -> list[int]:
+        locations = self.locations(field, indices, "seek")
+        self._readers["seek"].advise(locations)
+        scratch = np.empty(locations["length"].max(), np.uint8).data
+        return self._readers["seek"].read(locations, scratch, np.zeros(len(indices), np.int64))
+
+    def read(self, fields: Iterable[Field], indices: np.ndarray) -> tuple[dict[str, Any], Faults]:
+        """Whole records, as an array or a list for each field."""
+        faults = self.known_faults(indices)
+        values: dict[str, Any] = {}
+        for field in fields:
+            self.advise([field], indices)
+            if field.is_regular:
+                values[field.name] = np.zeros((len(indices), *field.row_shape), field.dtype)
+                self.read_array(field, indices, values[field.name], faults)
+            else:
+                values[field.name] = self.read_list(field, indices, faults)
+        return values, faults
 
     def load_column(self, field: Field) -> np.ndarray | list[Any]:
         """Every value of a field that is stored outside the shards, read and not mapped."""

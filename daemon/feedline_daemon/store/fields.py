@@ -41,6 +41,9 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         assert self.is_regular
         return np.dtype(self.dtype).itemsize * math.prod(self.row_shape)
 
+    def renamed(self, name: str) -> "Field":
+        return msgspec.structs.replace(self, name=name)
+
     def describe(self) -> str:
         text: str = self.kind
         if self.kind == "array":

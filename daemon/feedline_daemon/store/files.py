@@ -1,6 +1,7 @@
 """Opening a dataset's files, and noticing when one changes under us."""
 
 import os
+import weakref
 from pathlib import Path
 
 from feedline import DatasetError
@@ -49,15 +50,11 @@ class WatchedFile:
                 self._descriptor = os.open(self.path, os.O_RDONLY)
             except OSError as error:
                 raise self.unreadable(error) from None
+            weakref.finalize(self, os.close, self._descriptor)
         return self._descriptor
 
     def unreadable(self, error: OSError) -> DatasetError:
         return DatasetError(f"cannot read {self.path}: {error.strerror}")
-
-    def close(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
 
 
 def sync(path: Path) -> None:

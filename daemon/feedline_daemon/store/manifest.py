@@ -8,6 +8,7 @@ import msgspec
 from feedline import DatasetError
 
 from .fields import Field
+from .foreign.options import Reading
 
 FORMAT = 1
 MANIFEST_NAME = "manifest.json"
@@ -29,6 +30,18 @@ class ColumnInfo(msgspec.Struct, frozen=True):
     checksum: str
 
 
+class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The database that an index belongs to."""
+
+    size: Count
+    reading: Reading
+    # Why each record that cannot be read is so.
+    unreadable: dict[int, str]
+    has_jpegs: bool
+    # Filled in when the index is opened, and not stored.
+    file: bytes = b""
+
+
 class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     format: int
     fingerprint: str
@@ -42,10 +55,27 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     vocabulary: list[str] | None = None
     indexed_images: Count = 0
     seek_bytes: Count = 0
+    origin: Origin | None = None
 
     @property
     def mean_record_bytes(self) -> int:
         return max(1, sum(self.field_bytes.values()) // self.records)
+
+    @property
+    def layout(self) -> str:
+        """In words, with the options that apply."""
+        if self.origin is None:
+            return "packed"
+        reading = self.origin.reading
+        details = [
+            f"{name} {value}" for name in ("pixel_order", "resolution") if (value := getattr(reading, name))
+        ]
+        return f"{reading.layout} ({', '.join(details)})" if details else str(reading.layout)
+
+    @property
+    def lacks_seek_index(self) -> bool:
+        """Whether `feedline index` would make it faster."""
+        return self.origin is not None and self.origin.has_jpegs and not self.shards
 
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name == name), None)

@@ -11,12 +11,17 @@ from feedline import DatasetError
 from .files import sync
 
 
+def refuse_existing(target: Path) -> None:
+    if os.path.lexists(target):
+        raise DatasetError(f"{target} already exists; remove it, or name a new directory")
+
+
 class StagedDirectory:
     """Built beside its target under a lock. What a killed run left there is cleared by the next."""
 
     def __init__(self, target: Path) -> None:
         self.target = target
-        self._refuse_existing()
+        refuse_existing(target)
         self.path = target.with_name(f".{target.name}.partial")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -33,17 +38,13 @@ class StagedDirectory:
         for leftover in self.path.iterdir():
             leftover.unlink()
 
-    def _refuse_existing(self) -> None:
-        if os.path.lexists(self.target):
-            raise DatasetError(f"{self.target} already exists; remove it, or name a new directory")
-
     def _unlock(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
         self._lock = None
 
     def publish(self) -> None:
-        self._refuse_existing()
+        refuse_existing(self.target)
         sync(self.path)
         self.path.rename(self.target)
         sync(self.target.parent)

@@ -27,9 +27,9 @@ _pack_cell_identity = struct.Struct("<QQ").pack
 class FieldWriter:
     """One field's columns, and a hash of its values that ignores where they are stored."""
 
-    def __init__(self, directory: Path, position: int, field: Field) -> None:
+    def __init__(self, directory: Path, position: int, field: Field, *, seek: bool = True) -> None:
         roles = {"rows": ["values"], "spans": ["values", "edges"], "cells": ["cells"]}[field.storage]
-        if field.kind == "image" and not field.many:
+        if seek and field.kind == "image" and not field.many:
             roles.append("seek")
         self.field = field
         self.columns = {
@@ -89,6 +89,7 @@ class StoreWriter:
 
     def __init__(self, path: Path, *, shard_bytes: int = DEFAULT_SHARD_BYTES) -> None:
         self.records = 0
+        self.closed = False
         self._staged = StagedDirectory(path)
         self._shards = ShardWriter(self._staged.path, shard_bytes)
         self._writers: list[FieldWriter] = []
@@ -101,6 +102,7 @@ class StoreWriter:
         self.close()
 
     def close(self) -> None:
+        self.closed = True
         self._shards.close()
         self._staged.discard()
 

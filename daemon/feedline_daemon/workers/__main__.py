@@ -51,7 +51,7 @@ class Worker:
             self._build_definitions(task)
             result = self._known[task["stream"]].run(task, self._known)
             # The supervisor passes staged records on without looking into them.
-            if result.get("images"):
+            if task["staging"] is not None and "staged" not in task:
                 answer = {"type": "staged", "staged": _wire.pack(result), "size": result["size"]}
             else:
                 answer = {"type": "done", **result}

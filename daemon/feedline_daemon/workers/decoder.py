@@ -22,6 +22,7 @@ class Stream:
         ops = from_wire(definition["transform"])
         options = {key: definition[key] for key in ("layout", "color", "exif", "max_pixels")}
         self._pipeline = Pipeline(ops, **options)
+        self._image_lists = definition["image_lists"]
         self._fixed_size = output_size(ops)
         self._channels = 1 if definition["color"] == "gray" else 3
         self._planar = definition["layout"] == "nchw"
@@ -40,11 +41,10 @@ class Stream:
         pending: dict[str, Pending] = {}
         for name, spans in staged["images"].items():
             spans[list(bad)] = 0
-            try:
-                pending[name] = self._pipeline.run(data, spans, task["keys"])
-            except Unfit as error:
-                raise RecordsError(str(error), [(index[error.row], "")]) from None
+            pending[name] = self._run(data, spans, task["keys"], index)
             bad = pending[name].failed | bad
+        for name in self._image_lists:
+            staged["lists"][name] = self._decode_lists(staged["lists"][name], task["keys"], index, bad)
         good = np.delete(np.arange(len(index)), list(bad))
         arrays, exemplar = task["layout"], task["exemplar"]
         if arrays is None:
@@ -63,6 +63,27 @@ class Stream:
                 images.write(out[name])
             bad = images.failed | bad
         return {"layout": arrays, "exemplar": exemplar, "lists": staged["lists"], "bad": list(bad.items())}
+
+    def _decode_lists(self, lists: list, keys: np.ndarray, index: np.ndarray, bad: dict[int, str]) -> list:
+        """The images of one record's list share its draws."""
+        decoded: list[list[np.ndarray]] = [[] for _ in lists]
+        for row, cells in enumerate(lists):
+            for cell in cells if row not in bad else ():
+                spans = np.array([[0, len(cell), 0, 0]])
+                images = self._run(np.frombuffer(cell, np.uint8), spans, keys[row : row + 1], index[row:])
+                out = np.empty((1, *images.row_shape(0)), self._pipeline.dtype)
+                images.write(out)
+                decoded[row].append(out[0])
+                if images.failed:
+                    bad[row], decoded[row] = images.failed[0], []
+                    break
+        return decoded
+
+    def _run(self, data: np.ndarray, spans: np.ndarray, keys: np.ndarray, index: np.ndarray) -> Pending:
+        try:
+            return self._pipeline.run(data, spans, keys)
+        except Unfit as error:
+            raise RecordsError(str(error), [(index[error.row], "")]) from None
 
     def _check_equal(self, sizes: np.ndarray, index: np.ndarray, out: np.ndarray, exemplar: int) -> None:
         height, width = out.shape[2:] if self._planar else out.shape[1:3]

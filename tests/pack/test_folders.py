@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import feedline
-from feedline_daemon.store.dataset import Store
+from feedline_daemon.store.opening import open_store
 from support import FEEDLINE, cli, decoded, encoded, photos, picture, wait_until, write_files
 
 NAMES = ["cat/b.jpg", "cat/deep/a.JPG", "cat/no ending", "dog/é.png", "dog/z.jpg"]
@@ -52,7 +52,7 @@ def test_a_folder_is_packed_in_sorted_order_with_its_bytes_untouched(folder, tmp
 def test_the_fingerprint_follows_content_alone(folder, tmp_path):
     def fingerprint(source, name, *options):
         cli("pack", "folder", source, tmp_path / name, *options)
-        return Store.open(tmp_path / name).manifest.fingerprint
+        return open_store(tmp_path / name).manifest.fingerprint
 
     moved = shutil.copytree(folder, tmp_path / "moved")
     original = fingerprint(folder, "a")
@@ -98,7 +98,7 @@ def test_a_killed_pack_leaves_no_dataset_and_a_rerun_works(tmp_path):
         packing.kill()
     assert not (tmp_path / "out").exists()
     cli("pack", "folder", source, tmp_path / "out")
-    assert Store.open(tmp_path / "out").manifest.records == 2000
+    assert open_store(tmp_path / "out").manifest.records == 2000
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "source"]
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from feedline import DatasetError
 
-from ..processes import SINGLE_THREADED, die_with_parent
+from .processes import SINGLE_THREADED, die_with_parent
 
 _GROUP_ITEMS = 16
 _GROUP_SECONDS = 600

@@ -1,0 +1,1 @@
+"""Lists and tables of images, as people save them."""

@@ -1,0 +1,87 @@
+"""From a column's cells to a field and its values. A cell that does not fit marks its line as bad."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from feedline import DatasetError
+
+from ...store.fields import Field, make_field
+from .table import Line
+
+_INTEGER = re.compile(r"[-+]?\d{1,19}([.,]0+|\.)?")
+_FLOAT = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf", re.ASCII)
+_LEADING_ZERO = re.compile(r"0\d+|\d{19,}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+
+
+def as_integer(cell: Any) -> int | None:
+    if isinstance(cell, str) and _INTEGER.fullmatch(cell) and not _GROUPED.fullmatch(cell):
+        cell = int(re.split("[.,]", cell)[0])
+    whole = isinstance(cell, int) or (isinstance(cell, float) and cell.is_integer())
+    return int(cell) if whole and -(2**63) <= cell < 2**63 else None
+
+
+def as_float(cell: Any) -> float | None:
+    if isinstance(cell, str) and _FLOAT.fullmatch(cell):
+        return float(cell.replace(",", "."))
+    return float(cell) if isinstance(cell, float) or (isinstance(cell, int) and abs(cell) < 1e300) else None
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
+
+
+def as_text(cell: Any) -> str:
+    text = cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode()  # JSON can spell half a character
+
+
+def refuse_grouped(name: str, lines: Sequence[Line], cells: Sequence[Any]) -> None:
+    """1,234 is a thousand or so in one country, and a little over one in the next."""
+    for line, cell in zip(lines, cells, strict=True):
+        if isinstance(cell, str) and _GROUPED.fullmatch(cell):
+            raise DatasetError(
+                f"{line}: {cell!r} in the column {name!r} could have a decimal comma or a thousands "
+                "separator; write numbers as 1234.5"
+            )
+
+
+def numbers_field(name: str, kind: Any, rows: list[list[Any]]) -> tuple[Field, list[Any]]:
+    """Lists that all have one length stack into an array."""
+    lengths = set(map(len, rows))
+    if len(lengths) == 1 and 0 not in lengths:
+        return make_field(name, "array", dtype=make_field(name, kind).dtype, shape=tuple(lengths)), rows
+    return make_field(name, kind, many=True), rows
+
+
+def plain_column(name: str, lines: Sequence[Line], *, is_typed: bool) -> tuple[Field, list[Any]]:
+    """Integers, else floats (where NaN stands for a missing one), else text. 007 is text."""
+    cells = [line.cells.get(name) for line in lines]
+    present = [cell for cell in cells if not is_missing(cell)]
+    if present and all(isinstance(cell, list) for cell in present):
+        return _list_column(name, [cell if isinstance(cell, list) else [] for cell in cells])
+    texts = [cell for cell in present if isinstance(cell, str)]
+    if present and not (texts and is_typed) and not any(map(_LEADING_ZERO.fullmatch, texts)):
+        # A column that is written 1.0, 2.0 is one of floats.
+        plain = all(as_integer(cell) is not None and not re.search("[.,]", str(cell)) for cell in cells)
+        if plain:
+            return make_field(name, "int"), list(map(as_integer, cells))
+        if all(as_float(cell) is not None or _GROUPED.fullmatch(str(cell)) for cell in present):
+            refuse_grouped(name, lines, cells)
+            return make_field(name, "float"), [
+                math.nan if is_missing(cell) else as_float(cell) for cell in cells
+            ]
+    return make_field(name, "text"), list(map(as_text, cells))
+
+
+def _list_column(name: str, rows: list[list[Any]]) -> tuple[Field, list[Any]]:
+    items = [item for row in rows for item in row]
+    if all(isinstance(item, int) and as_integer(item) is not None for item in items):
+        return numbers_field(name, "int", rows)
+    if all(not isinstance(item, str) and as_float(item) is not None for item in items):
+        return numbers_field(name, "float", rows)
+    return make_field(name, "text", many=True), [list(map(as_text, row)) for row in rows]

@@ -1,0 +1,93 @@
+"""Which layout a database has, or why it has none that can be served."""
+
+import contextlib
+import re
+from collections import Counter
+
+import msgspec
+
+from feedline import DatasetError
+
+from ...signatures import is_image
+from .database import Database
+from .datum import DatumLayout, is_datum
+from .image_files import OCR_KEY, STYLEGAN_KEY, ImagesLayout, OcrLayout, StyleGanLayout
+from .layout import Layout, UnreadableError
+from .options import LAYOUTS, LayoutName, Reading, how_to_set
+from .serialized import SerializedLayout, unpack_msgpack
+
+_CLASSES: dict[str, type[Layout]] = {
+    "caffe": DatumLayout,
+    "dragon": DatumLayout,
+    "ocr": OcrLayout,
+    "images": ImagesLayout,
+    "stylegan2": StyleGanLayout,
+    "pickle": SerializedLayout,
+    "msgpack": SerializedLayout,
+}
+_METADATA_KEY = re.compile(rb"__\w+__|size|zfill|length|total|count|num[-_]?samples|nSamples")
+_PICKLE = re.compile(rb"\x80[\x02-\x05]|[(c\]}].*\.\Z", re.DOTALL)
+_VALUES_TO_JUDGE_BY = 9
+_CONVERT = "read it with the code that wrote it, and write its records with feedline_daemon.DatasetWriter"
+
+
+def layout_for(reading: Reading) -> Layout:
+    assert reading.layout is not None
+    return _CLASSES[reading.layout](reading)
+
+
+def _kind_of(value: bytes) -> LayoutName | None:
+    if is_image(value):
+        return "images"
+    if _PICKLE.match(value):
+        return "pickle"
+    with contextlib.suppress(UnreadableError):
+        if isinstance(unpack_msgpack(value), list | dict):
+            return "msgpack"
+    return "caffe" if not value.startswith(b"\x0a") and is_datum(value) else None
+
+
+def _recognise(database: Database, keys: list[bytes]) -> LayoutName:
+    spread = keys[:: -(-len(keys) // _VALUES_TO_JUDGE_BY)]
+    if any(map(OCR_KEY.fullmatch, spread)) and (
+        b"num-samples" in database or any(k.startswith(b"label-") for k in keys)
+    ):
+        return "ocr"
+    # Several values decide, so that one bad record does not.
+    kinds = Counter(kind for key in spread if (kind := _kind_of(database.get(key))))
+    if not kinds:
+        raise DatasetError(_why_unknown(database, keys[0]))
+    kind = kinds.most_common(1)[0][0]
+    if kind == "images" and b"length" in database and all(map(STYLEGAN_KEY.fullmatch, spread)):
+        return "stylegan2"
+    return "dragon" if kind == "caffe" and b"size" in database and b"zfill" in database else kind
+
+
+def _why_unknown(database: Database, key: bytes) -> str:
+    value = database.get(key)
+    if value.startswith(b"\x0a"):
+        return f"it holds SSD AnnotatedDatum or Caffe2 TensorProtos, which are not supported; {_CONVERT}"
+    if (
+        b"__keys__" in database
+        or b"__len__" in database
+        or value.startswith((bytes(4), b"\xff" * 4, b"ARROW"))
+    ):
+        return f"its records look like blobs of pyarrow's serializer, which pyarrow has removed; {_CONVERT}"
+    return (
+        f"its layout is not known: the key {key[:60]!r} holds {value[:24]!r}. If it is one of "
+        f"{', '.join(LAYOUTS)}, say so: {how_to_set('layout', 'caffe')}. Otherwise {_CONVERT}"
+    )
+
+
+def recognise(database: Database, reading: Reading) -> tuple[Layout, list[bytes]]:
+    """The layout, with all its options settled, and the samples' keys in order."""
+    keys = [key for key in database.keys if not _METADATA_KEY.fullmatch(key) or is_image(database.get(key))]
+    if not keys:
+        held = (
+            f"only metadata ({', '.join(key.decode() for key in database.keys)})"
+            if database.keys
+            else "nothing"
+        )
+        raise DatasetError(f"it is empty: it has no samples, and holds {held}; write or copy it again")
+    layout = layout_for(msgspec.structs.replace(reading, layout=reading.layout or _recognise(database, keys)))
+    return layout, layout.settle(database, keys)

@@ -1,0 +1,28 @@
+"""Going through a store record by record."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .dataset import Store
+from .fields import Field
+
+_BYTES_AT_ONCE = 8 << 20
+_RECORDS_AT_ONCE = 4096
+
+
+class Record(NamedTuple):
+    index: int  # type: ignore[assignment]
+    # Images are their stored bytes. A record with a fault has blanks.
+    values: dict[str, Any]
+    fault: str | None
+
+
+def each_record(store: Store, fields: Sequence[Field], indices: np.ndarray) -> Iterator[Record]:
+    count = max(1, min(_RECORDS_AT_ONCE, _BYTES_AT_ONCE // store.manifest.mean_record_bytes))
+    for start in range(0, len(indices), count):
+        group = indices[start : start + count]
+        values, faults = store.read(fields, group)
+        for row, index in enumerate(group.tolist()):
+            yield Record(index, {name: column[row] for name, column in values.items()}, faults.get(row))

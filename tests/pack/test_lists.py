@@ -1,0 +1,182 @@
+import json
+import unicodedata
+
+import numpy as np
+import pytest
+
+import feedline
+from feedline import FeedlineError
+from feedline_daemon.pack.lists.listing import ListOptions, read_lists
+from support import SHARED_DATA, cli, needs_shared_data, photos, write_files
+
+PATHS = ["b/one two.jpg", "a/café, 3.JPG", "a/x.png", "b/y 7.jpeg"]
+ROWS = list(zip(PATHS, [7, -1, 7, 30], strict=True))
+
+
+def table(separator, header=("path", "label"), rows=ROWS, quote=False):
+    def cell(value):
+        return f'"{value}"' if quote or separator in str(value) else str(value)
+
+    return [separator.join(map(cell, row)) for row in [*([header] if header else []), *rows]]
+
+
+FORMATS = {
+    "caffe.txt": [f"{path} {label}" for path, label in ROWS],
+    "aligned.txt": [f"  {path:<20} {label:>3}  " for path, label in ROWS],
+    "headed.txt": ["path label", *(f"{path} {label}" for path, label in ROWS)],
+    "mxnet.lst": [f"{n}\t{label:.6f}\t{path}" for n, (path, label) in enumerate(ROWS)],
+    "spaces.lst": [f"{n} {label:.6f} {path}" for n, (path, label) in enumerate(ROWS)],
+    "plain.csv": table(","),
+    "quoted.csv": table(",", quote=True),
+    "bare.csv": table(",", header=None),
+    "semicolon.csv": table(";", ("File Name", "CLASS")),
+    "swapped.csv": table(",", ("label", "filename"), [row[::-1] for row in ROWS]),
+    "pandas.csv": table(",", ("", "image", "label"), [(n, *row) for n, row in enumerate(ROWS)]),
+    "plain.tsv": table("\t"),
+    "bare.tsv": table("\t", header=None),
+    "lines.jsonl": [json.dumps({"filename": path, "label": label}) for path, label in ROWS],
+}
+SAVINGS = {
+    "clean": lambda lines: "\n".join(lines) + "\n",
+    "windows": lambda lines: "\ufeff" + "\r\n".join(lines).replace("/", "\\\\" if "{" in lines[0] else "\\"),
+    "old mac": lambda lines: "\r".join(lines),
+    "blank lines": lambda lines: "\n\n" + "\n \n".join(lines) + "\n\n",
+    "decomposed": lambda lines: unicodedata.normalize("NFD", "\n".join(lines)),
+    "comment": lambda lines: "\n".join(["# made on Monday", *lines]),
+    "title": lambda lines: "\n".join(
+        lines if "{" in lines[0] else ["Training image list, first part", "", *lines]
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return write_files(tmp_path_factory.mktemp("root"), dict(zip(PATHS, photos(4), strict=True)))
+
+
+@pytest.fixture
+def read(root, tmp_path):
+    def read(*texts, name="list.txt", classes=None, **options):
+        files = [tmp_path / f"{n or ''}{name}" for n in range(len(texts))]
+        for file, text in zip(files, texts, strict=True):
+            file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        source = read_lists(files, ListOptions(root, **options), classes)
+        entries = list(source.entries(range(source.count)))
+        if faults := [f"{entry.origin}: {entry.fault}" for entry in entries if entry.fault]:
+            raise FeedlineError(faults[0])
+        columns = {name: [entry.values[name] for entry in entries] for name in entries[0].values}
+        return columns, {field.name: field.describe() for field in source.fields}, source.classes
+
+    return read
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_reads_alike_however_it_was_saved(read, name, saving):
+    columns, fields, classes = read(SAVINGS[saving](FORMATS[name]), name=name)
+    assert columns == {"path": PATHS, "label": [7, -1, 7, 30]}
+    assert (fields, classes) == ({"image": "image", "label": "int", "path": "text"}, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "labels", "kind", "classes"),
+    [
+        ("a/x.png\nb/y 7.jpeg", {}, None, None, None),
+        ("a/x.png sea lion\nb/y 7.jpeg cat", {}, [1, 0], "int", ["cat", "sea lion"]),
+        ("a/x.png 10\nb/y 7.jpeg 9", {"label_type": "class"}, [0, 1], "int", ["10", "9"]),
+        ("a/x.png dog\nb/y 7.jpeg dog", {"classes": ["cat", "dog"]}, [1, 1], "int", ["cat", "dog"]),
+        ('a/x.png\t"Hi, you\nb/y 7.jpeg\t007', {"label_type": "text"}, ['"Hi, you', "007"], "text", None),
+        ("a/x.png 1 0 1\nb/y 7.jpeg 0 0 1", {}, [[1, 0, 1], [0, 0, 1]], "int64[3]", None),
+        ("a/x.png 4 9\nb/y 7.jpeg 2", {}, [[4, 9], [2]], "list of int", None),
+        ("0\t0.5\t2\ta/x.png\n1\t1\t3\tb/y 7.jpeg", {}, [[0.5, 2], [1, 3]], "float64[2]", None),
+        ("path,labels\na/x.png,sky;sea\nb/y 7.jpeg,", {}, [[1, 0], []], "list of int", ["sea", "sky"]),
+        ("path,u,v\na/x.png,1,2\nb/y 7.jpeg,3,4", {"label": "V,u"}, [[2, 1], [4, 3]], "int64[2]", None),
+        ('{"path": "a/x.png", "label": ["b", "a"]}', {}, [[1, 0]], "int64[2]", ["a", "b"]),
+    ],
+)
+def test_kinds_of_labels(read, text, options, labels, kind, classes):
+    columns, fields, found = read(text, **options)
+    assert (columns.get("label"), fields.get("label"), found) == (labels, kind, classes)
+
+
+def test_other_columns_become_fields_and_a_template_builds_the_path(read):
+    lines = "a;x;007;0,5;3;4", "a;x;12;;4;5"
+    columns, fields, _ = read(*lines, columns="dir,id,plate,weight,camera,label", path="{dir}/{ID}.png")
+    assert (columns["path"], columns["plate"], columns["camera"]) == (["a/x.png"] * 2, ["007", "12"], [3, 4])
+    assert np.array_equal(columns["weight"], [0.5, np.nan], equal_nan=True) and fields["dir"] == "text"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a/x.png 1\n\na/gone.png 2", {}, r"line 3: .*gone.png does not exist"),
+        ("gone 1\na/x.png 2", {}, r"line 1: .*gone does not exist"),
+        ("a/x.png 1\na/x.png\na/x.png 2", {}, "line 2: it has no label"),
+        ("a/x.png 1\na/x.png O\na/x.png 2", {}, "line 2: the label 'O'.*--label-type class"),
+        ("a/x.png 99999999999999999999", {}, "line 1: .*64-bit"),
+        ("path;label\na/x.png;1,5", {}, "line 2: .*one number or several"),
+        ('path,size\na/x.png,"1,234"', {}, "line 2: .*thousands"),
+        ("a/x.png eel", {"classes": ["cat"]}, "line 1: the label 'eel' is not a class"),
+        ("path,label\na/x.png,1,2", {}, "line 2: it has 3 cells"),
+        ('path,label\n"a/x.png,1\na/x.png,2\n', {}, "line 2: a quotation mark"),
+        ("a,x.png,K123,5", {}, "no header.*--columns"),
+        ("one,two\na/x.png,a/x.png", {}, "which of the columns.*--path"),
+        ("path,label\na/x.png,1", {"label": "kind"}, "no column 'kind'"),
+        ('{"path": "a/x.png"}\n{"path": ', {}, "line 2: it is not JSON"),
+        ("path,label\n", {}, "lists no images"),
+        ("a/café, 3.JPG 1".encode("cp1252"), {}, "--encoding"),
+        ("a/x.png 1".encode("utf-16"), {}, "--encoding"),
+    ],
+)
+def test_a_bad_or_ambiguous_list_names_the_cause(read, text, options, message):
+    with pytest.raises(FeedlineError, match=message):
+        read(text, **options)
+
+
+def test_any_text_gives_a_table_or_a_clear_error(read):
+    rng, tables = np.random.default_rng(0), 0
+    pieces = [
+        *'\n\n\n,,;\t "{}[]:#-1',
+        "a/x.png",
+        "a/x.png",
+        "path",
+        "label",
+        "0.5",
+        "1e999",
+        '"path"',
+        "\\ud800",
+    ]
+    for _ in range(1500):
+        try:
+            tables += bool(read("".join(rng.choice(pieces, rng.integers(1, 14)))))
+        except FeedlineError:
+            continue
+    assert tables > 10
+
+
+def test_train_and_validation_agree_on_classes(root, tmp_path):
+    cli("pack", "folder", root, tmp_path / "train")
+    (tmp_path / "val.csv").write_text("file,class,weight\nb/one two.jpg,b,0.5\ngone.jpg,b,x\na/x.png,b,2\n")
+    options = "--root", root, "--classes-from", tmp_path / "train", "--on-error", "skip"
+    assert "val.csv, line 3" in cli("pack", "list", tmp_path / "val.csv", tmp_path / "val", *options).stderr
+    with feedline.local({"val": tmp_path / "val"}, decoders=1) as feed:
+        batch = feed.stream("val", batch_size=4).peek()
+        assert feed.dataset("val").classes == ["a", "b"]
+    assert [batch[name].tolist() for name in ("label", "weight", "source_index")] == [
+        [1, 1],
+        [0.5, 2],
+        [0, 2],
+    ]
+
+
+@needs_shared_data
+def test_the_real_lists(tmp_path):
+    lists = SHARED_DATA / "lists"
+    for name in ("caffe.txt", "mxnet.lst", "mini-imagenet.csv"):  # their images are not there
+        source = read_lists([lists / name], ListOptions(), None)
+        assert [field.name for field in source.fields] == ["image", "label", "path"]
+        assert all("does not exist" in entry.fault for entry in source.entries(range(source.count)))
+    root = lists / "ocr-images"
+    as_text = read_lists([lists / "ocr.txt"], ListOptions(root, label_type="text"), None).entries(range(10))
+    as_json = read_lists([lists / "ocr.jsonl"], ListOptions(root), None).entries(range(10))
+    assert [entry.values["label"] for entry in as_text] == [entry.values["text"] for entry in as_json]
