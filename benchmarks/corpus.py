@@ -1,6 +1,7 @@
 """The same records in each form that a contestant reads: files, a Caffe LMDB and a feedline dataset."""
 
 import hashlib
+import os
 import shutil
 import sys
 from dataclasses import dataclass
@@ -29,6 +30,11 @@ class Corpus:
     @property
     def database(self) -> Path:
         return self.root / "lmdb"
+
+    @property
+    def cache_setting(self) -> dict[str, str]:
+        """Keeps feedline's index of the database with the records."""
+        return {"FEEDLINE_CACHE": str(self.root / "cache")}
 
     def file(self, record: int) -> str:
         return f"{self.root}/files/{record:08d}.jpg"
@@ -77,6 +83,8 @@ def prepare(photos: list[Path], records: int, work: Path, deadline: float) -> Co
         shutil.rmtree(corpus.root, ignore_errors=True)
         _write_copies(photos, corpus)
         _pack(corpus, deadline)
+    command = [sys.executable, "-m", "feedline_daemon.cli", "index", str(corpus.database)]
+    processes.run(command, deadline, os.environ | corpus.cache_setting)
     return corpus
 
 

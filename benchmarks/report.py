@@ -27,6 +27,7 @@ def _lead(results: dict[str, Result]) -> tuple[str, float] | None:
     """The fastest peer, and feedline's median as a multiple of that peer's."""
     rates = {name: result.median_rate for name, result in results.items() if result.stands}
     ours = rates.pop("feedline", None)
+    rates.pop("feedline-lmdb", None)
     if ours is None or not rates:
         return None
     fastest = max(rates, key=rates.__getitem__)

@@ -36,7 +36,7 @@ def corpus(benchmarks, tmp_path_factory):
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 @pytest.mark.parametrize(
     ("name", "storage"),
-    [("feedline", "lmdb"), ("torchvision", "lmdb"), ("pillow", "lmdb"), ("opencv", "files")],
+    [("feedline", "packed"), ("torchvision", "lmdb"), ("pillow", "lmdb"), ("opencv", "files")],
 )
 def test_contestants_deliver_shuffled_epochs_of_cropped_and_flipped_rgb(benchmarks, corpus, name, storage):
     workloads, contestant = benchmarks.workloads, benchmarks.contestants.CONTESTANTS[name]

@@ -16,16 +16,17 @@ from ..corpus import Corpus
 from ..workloads import Workload
 
 Batches = Generator[tuple[np.ndarray, np.ndarray], None, None]
+Storage = Literal["packed", "lmdb", "files"]
 
 
 @dataclass(frozen=True)
 class Settings:
     workers: int
-    storage: Literal["lmdb", "files"]
+    storage: Storage
 
 
-def _one_worker_a_core(cores: int) -> list[Settings]:
-    return [Settings(cores, "lmdb")]
+def _one_worker_a_core(storage: Storage) -> Callable[[int], list[Settings]]:
+    return lambda cores: [Settings(cores, storage)]
 
 
 def _workers_and_storage(cores: int) -> list[Settings]:
@@ -58,7 +59,10 @@ def _is_installed(module: str) -> bool:
 
 
 CONTESTANTS = {
-    "feedline": Contestant("feedline", "feedline_local", ("feedline",), "nchw", _one_worker_a_core),
+    "feedline": Contestant("feedline", "feedline_local", ("feedline",), "nchw", _one_worker_a_core("packed")),
+    "feedline-lmdb": Contestant(
+        "feedline on the Caffe LMDB", "feedline_local", ("feedline",), "nchw", _one_worker_a_core("lmdb")
+    ),
     "torchvision": Contestant("DataLoader + torchvision.io", "loader_torchvision", ("torch", "torchvision")),
     "pillow": Contestant("DataLoader + Pillow", "loader_pillow", ("torch", "PIL")),
     "opencv": Contestant(

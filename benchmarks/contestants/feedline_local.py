@@ -1,5 +1,6 @@
 """feedline, over a private daemon."""
 
+import os
 from dataclasses import asdict
 
 import feedline
@@ -11,7 +12,9 @@ from . import Batches, Settings
 
 
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
-    with feedline.local({"photos": corpus.dataset}, decoders=settings.workers) as feed:
+    os.environ.update(corpus.cache_setting)
+    path = corpus.dataset if settings.storage == "packed" else corpus.database
+    with feedline.local({"photos": path}, decoders=settings.workers) as feed:
         stream = feed.stream(
             "photos",
             batch_size=workload.batch_size,

@@ -133,6 +133,12 @@ def test_a_bad_or_ambiguous_list_names_the_cause(read, text, options, message):
         read(text, **options)
 
 
+def test_likely_slips_are_pointed_out(root, tmp_path):
+    (tmp_path / "a.csv").write_text("path,label,size\na/x.png,cat,1\na/x.png,Cat.,#DIV/0!\na/x.png,dog,3\n")
+    notes = cli("pack", "list", tmp_path / "a.csv", tmp_path / "out", "--root", root).stderr
+    assert "'Cat.' and 'cat' are different classes" in notes and "line 3: '#DIV/0!' is not a number" in notes
+
+
 def test_any_text_gives_a_table_or_a_clear_error(read):
     rng, tables = np.random.default_rng(0), 0
     pieces = [

@@ -1,5 +1,7 @@
 """The `feedline` command. Each subcommand imports its machinery when it runs, so that all start quickly."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -26,3 +28,5 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="feedline")
 def main() -> None:
     """Pack training data, and serve it as ready batches."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell is no error

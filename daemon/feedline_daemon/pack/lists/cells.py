@@ -78,6 +78,14 @@ def plain_column(name: str, lines: Sequence[Line], *, is_typed: bool) -> tuple[F
     return make_field(name, "text"), list(map(as_text, cells))
 
 
+def why_text(name: str, lines: Sequence[Line]) -> list[str]:
+    """A note for a text column that is mostly numbers."""
+    odd = [line for line in lines if as_float(cell := line.cells.get(name)) is None and not is_missing(cell)]
+    if not 0 < len(odd) * 2 < sum(not is_missing(line.cells.get(name)) for line in lines):
+        return []
+    return [f"{odd[0]}: {odd[0].cells[name]!r} is not a number, so the whole column {name!r} is text"]
+
+
 def _list_column(name: str, rows: list[list[Any]]) -> tuple[Field, list[Any]]:
     items = [item for row in rows for item in row]
     if all(isinstance(item, int) and as_integer(item) is not None for item in items):

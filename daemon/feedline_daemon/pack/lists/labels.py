@@ -101,6 +101,16 @@ def read_labels(
     return Labels(cells.numbers_field("label", number_kind, sound)[0], values, classes)
 
 
+def look_alikes(classes: Sequence[str]) -> list[str]:
+    """Notes on classes that differ only as a slip of typing would make them."""
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        spellings.setdefault(plain, []).append(name)
+    alike = [names for names in spellings.values() if len(names) > 1]
+    return [f"{' and '.join(map(repr, names))} are different classes; is that meant?" for names in alike[:10]]
+
+
 def _refuse_commas(lines: Sequence[Line], rows: list[list[Any]]) -> None:
     for line, row in zip(lines, rows, strict=True):
         if any("," in str(item) for item in row):

@@ -13,7 +13,7 @@ from feedline import DatasetError, UsageError
 from ...store.fields import make_field
 from ..source import Entry, Source
 from . import cells
-from .labels import LABEL_NAMES, read_labels
+from .labels import LABEL_NAMES, look_alikes, read_labels
 from .splitting import is_image_name
 from .table import PATH_NAMES, Line, Table, column_name, read_table
 
@@ -126,6 +126,7 @@ def read_lists(files: Sequence[Path], options: ListOptions, classes: list[str] |
         )
         fields.append(labels.field)
         values["label"], classes = labels.values, labels.classes
+        table.notes += look_alikes(classes or ())
     elif classes:
         raise UsageError(f"{files[0]} has no label column for --classes-from; name one with --label")
     elif len(table.columns) > len(in_path):
@@ -138,6 +139,8 @@ def read_lists(files: Sequence[Path], options: ListOptions, classes: list[str] |
         field, column = cells.plain_column(
             name, [table.lines[place] for place in sound], is_typed=table.is_typed
         )
+        if field.kind == "text" and not field.many:
+            table.notes += cells.why_text(name, [table.lines[place] for place in sound])
         field = field.renamed(f"source_{name}") if name in _OWN_FIELDS else field
         fields.append(field)
         values[field.name] = dict(zip(sound, column, strict=True))
