@@ -95,6 +95,20 @@ CASES = {
         keyed("%04d", lambda n: datum(None, JPEGS[n], encoded=True, labels=range(n % 3 + 1))),
         *({}, "caffe", DECODED, [list(range(n % 3 + 1)) for n in range(COUNT)]),
     ),
+    "dragon-first-unlabelled": (
+        keyed("%04d", lambda n: datum(None, JPEGS[n], encoded=True, labels=range(n % 3))) | DRAGON,
+        *({}, "dragon", DECODED, [list(range(n % 3)) for n in range(COUNT)]),
+    ),
+    "ragged-arrays": (
+        keyed("%d", lambda n: pickle.dumps((JPEGS[n], np.arange(n % 3 + 1)))) | {"len": pickle.dumps(COUNT)},
+        *({}, "pickle", DECODED, [list(range(n % 3 + 1)) for n in range(COUNT)]),
+    ),
+    "pixel-arrays": (
+        keyed(
+            "%d", lambda n: pickle.dumps({"image": PIXELS[n, ..., ::-1], "label": LABELS[n], "key": "mine"})
+        ),
+        *({"pixel_order": "hwc-bgr"}, "pickle", PIXELS, LABELS),
+    ),
     "ocr": (OCR | {"num-samples": b"12"}, {}, "ocr", DECODED, [f"é {n}" for n in range(COUNT)]),
     "lsun": (keyed("f%04x", JPEGS.__getitem__), {}, "images", DECODED, None),
     "stylegan2": (STYLEGAN, {"resolution": 64}, "stylegan2", DECODED, None),
@@ -186,6 +200,12 @@ def test_repacking_keeps_every_field(served, sources, tmp_path, name):
 def test_what_cannot_be_served_says_why_and_what_to_do(tmp_path, entries, message):
     with pytest.raises(DatasetError, match=message):
         feedline.local({"data": write_database(tmp_path / "db", entries)}, decoders=1)
+
+
+def test_a_broken_first_record_does_not_decide_the_fields(tmp_path):
+    entries = CASES["pickle-4"][0] | {"0": pickle.dumps((b"<html>404</html>", np.array([1])))}
+    with feedline.local({"data": write_database(tmp_path / "db", entries)}, decoders=1) as feed:
+        assert whole(feed, "data", on_error="skip").valid.tolist() == [False] + [True] * (COUNT - 1)
 
 
 class Calls:

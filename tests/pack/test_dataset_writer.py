@@ -43,13 +43,14 @@ def test_every_kind_of_field_comes_back(tmp_path):
         ({"label": "cat"}, UsageError, "str is not int"),
         ({"label": 2**70}, UsageError, "field 'label'"),
         ({"row": np.zeros(3)}, UsageError, r"ragged=\['row'\]"),
+        ({"row": np.full(2, 1e300)}, UsageError, "without loss"),
         ({"extra": 1}, UsageError, "the first had"),
         ({"image": b"not one"}, BadRecordError, "record 1, field 'image'"),
         ({"image": np.zeros((3, 8, 8), np.uint8)}, UsageError, "height, width, 3"),
     ],
 )
 def test_a_refused_record_changes_nothing(tmp_path, change, error, message):
-    record = {"image": picture(0), "label": 1, "row": np.zeros(2)}
+    record = {"image": picture(0), "label": 1, "row": np.zeros(2, np.float32)}
     with DatasetWriter(tmp_path / "out") as writer:
         writer.write(record)
         with pytest.raises(error, match=message):

@@ -90,6 +90,8 @@ def test_each_format_reads_alike_however_it_was_saved(read, name, saving):
         ("a/x.png 4 9\nb/y 7.jpeg 2", {}, [[4, 9], [2]], "list of int", None),
         ("0\t0.5\t2\ta/x.png\n1\t1\t3\tb/y 7.jpeg", {}, [[0.5, 2], [1, 3]], "float64[2]", None),
         ("path,labels\na/x.png,sky;sea\nb/y 7.jpeg,", {}, [[1, 0], []], "list of int", ["sea", "sky"]),
+        ('path,label\na/x.png,"[1, 2]"\nb/y 7.jpeg,[3]', {}, [[1, 2], [3]], "list of int", None),
+        ('path\tlabel\na/x.png\t"Hi" you', {"label_type": "text"}, ['"Hi" you'], "text", None),
         ("path,u,v\na/x.png,1,2\nb/y 7.jpeg,3,4", {"label": "V,u"}, [[2, 1], [4, 3]], "int64[2]", None),
         ('{"path": "a/x.png", "label": ["b", "a"]}', {}, [[1, 0]], "int64[2]", ["a", "b"]),
     ],
@@ -110,6 +112,8 @@ def test_other_columns_become_fields_and_a_template_builds_the_path(read):
     ("text", "options", "message"),
     [
         ("a/x.png 1\n\na/gone.png 2", {}, r"line 3: .*gone.png does not exist"),
+        ("x.jgp,cat\na/x.png,cat", {}, r"line 1: .*x.jgp does not exist"),
+        ("a/x.png 1,2,3\na/x.png 1", {}, "line 1: .*--label-separator"),
         ("gone 1\na/x.png 2", {}, r"line 1: .*gone does not exist"),
         ("a/x.png 1\na/x.png\na/x.png 2", {}, "line 2: it has no label"),
         ("a/x.png 1\na/x.png O\na/x.png 2", {}, "line 2: the label 'O'.*--label-type class"),

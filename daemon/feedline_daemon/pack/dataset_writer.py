@@ -46,7 +46,8 @@ def _as_image(value: Any) -> Any:
     if isinstance(value, bytes | bytearray | memoryview):
         return Encoded(value)
     raise ValueError(
-        f"{describe(value)} is not an image file's bytes, or uint8 [height, width] or [height, width, 3]"
+        f"{describe(value)} is not an image file's bytes, or uint8 [height, width] or [height, width, 3]; "
+        "to store it as a plain array, pass images=()"
     )
 
 
@@ -135,12 +136,8 @@ class DatasetWriter:
     def _convert(self, name: str, value: Any) -> tuple[Field, Any]:
         field = self._fields.get(name)
         first = value[0] if isinstance(value, list) and value else value
-        looks_like_image = isinstance(first, bytes | bytearray | memoryview) or (
-            name in self._images
-            and isinstance(first, np.ndarray)
-            and first.dtype == np.uint8
-            and (_is_pixels(first) or is_image(first.ravel()[:32].tobytes()))
-        )
+        is_bytes = isinstance(first, bytes | bytearray | memoryview)
+        looks_like_image = is_bytes or (name in self._images and getattr(first, "dtype", None) == np.uint8)
         if field.kind == "image" if field else looks_like_image:
             value = _as_image(value)
         if field is None:

@@ -19,6 +19,7 @@ from ..store.manifest import Manifest
 from ..store.shards import DEFAULT_SHARD_BYTES
 from ..store.writer import StoreWriter
 from .images import ImageOptions, prepare_record
+from .reencoding import Changes
 from .source import Entry, Source
 
 _PLACE = "source_index"
@@ -47,6 +48,12 @@ def pack(
 ) -> Manifest:
     if source.folder and out.resolve().is_relative_to(source.folder.resolve()):
         raise UsageError(f"{out} lies inside the source {source.folder}; write the dataset somewhere else")
+    if options.images.changes != Changes() and not any(
+        f.kind == "image" and not f.many for f in source.fields
+    ):
+        raise UsageError(
+            "the source has no image field to resize or re-encode; for arrays, see --pixel-order"
+        )
     if source.first_fault and not options.skip_bad:
         raise _stop_at(source.first_fault, source.first_fault.fault)
     order, fields = np.arange(source.count), source.fields

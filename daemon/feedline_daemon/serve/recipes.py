@@ -54,7 +54,10 @@ def prepare(served: Served, spec: Spec, max_pixels: int) -> Recipe:
     _op_wire.check_color(ops, spec.color)
     images = sum(field.kind == "image" for field in fields)
     if ops and not any(field.kind == "image" for field in served.manifest.fields):
-        raise UsageError(f"dataset {served.name!r} has no image field for the transform to work on")
+        raise UsageError(
+            f"dataset {served.name!r} has no images for the transform to work on, only plain values; "
+            "in somebody else's LMDB, the option pixel_order makes images of uint8 arrays"
+        )
     size = _op_wire.output_size(ops)
     image_bytes = (
         size[0] * size[1] * (1 if spec.color == "gray" else 3) * _op_wire.output_itemsize(ops) if size else 0

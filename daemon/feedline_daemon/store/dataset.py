@@ -20,7 +20,7 @@ from .manifest import Manifest
 from .shards import LOCATION
 
 _NAMING_FIELDS = ("key", "path")
-_DAMAGED = "it fails its checksum"
+DAMAGED = "it fails its checksum"
 
 # Why each bad row is bad. Reading skips the rows that are in it, and adds those that it finds.
 Faults = dict[int, str]
@@ -99,7 +99,7 @@ class Store:
         cells = self._sound_locations(field, indices, faults)
         stops = np.cumsum(cells["length"], dtype=np.int64)
         starts, data = stops - cells["length"], np.empty(stops[-1], np.uint8).data
-        faults |= dict.fromkeys(self._readers["cells"].read(cells, data, starts), _DAMAGED)
+        faults |= dict.fromkeys(self._readers["cells"].read(cells, data, starts), DAMAGED)
         return [data[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
 
     def read_array(self, field: Field, indices: np.ndarray, out: np.ndarray, faults: Faults) -> None:
@@ -112,7 +112,7 @@ class Store:
             self._sound_locations(field, indices, faults),
             np.arange(len(indices)) * field.row_bytes,
         )
-        faults |= dict.fromkeys(self._readers["cells"].read(cells, flat.data, starts), _DAMAGED)
+        faults |= dict.fromkeys(self._readers["cells"].read(cells, flat.data, starts), DAMAGED)
 
     def read_list(self, field: Field, indices: np.ndarray, faults: Faults) -> list[Any]:
         """The values of a field that is not regular. An image is its stored bytes."""
@@ -135,7 +135,7 @@ class Store:
         start, out = allocate(int(lengths.sum()))
         starts = start + np.cumsum(lengths).reshape(-1, 2) - lengths
         for cell in self._readers["cells"].read(cells.ravel(), out, starts.ravel()):
-            faults[cell // 2] = _DAMAGED
+            faults[cell // 2] = DAMAGED
         return np.stack([starts, lengths], axis=2).reshape(-1, 4)
 
     def damaged_seek_indexes(self, field: Field, indices: np.ndarray) -> list[int]:

@@ -1,6 +1,7 @@
 """Choosing a field for Python values, and checking values against a field."""
 
 import numbers
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,6 +45,8 @@ def field_for(name: str, value: Any) -> Field:
 def describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype.name}{list(value.shape)}"
+    if isinstance(value, numbers.Real):
+        return reprlib.repr(value)
     return "an image" if isinstance(value, Encoded) else f"a value of type {type(value).__name__}"
 
 
@@ -67,15 +70,23 @@ def _conform_item(field: Field, value: Any) -> Any:
         if not array.size and field.shape[:1] == (None,):
             return np.zeros((0, *field.row_shape[1:]), wanted)
         if array.dtype.kind in "biufc" and _has_shape(array, field.shape):
-            if array.dtype == wanted or (
-                wanted.kind in "fc" and np.can_cast(array.dtype, wanted, "same_kind")
-            ):
+            if array.dtype == wanted or _survives(array, wanted):
                 return array
-            with np.errstate(invalid="ignore"):
-                if array.dtype.kind != "c" and np.array_equal(array.astype(wanted), array):
-                    return array
             raise ValueError(f"{describe(value)} does not fit {field.describe()} without loss")
     raise ValueError(f"{describe(value)} is not {field.describe()}")
+
+
+def _survives(array: np.ndarray, wanted: np.dtype) -> bool:
+    """Floats may be rounded, but may not overflow."""
+    if array.dtype.kind == "c" != wanted.kind:
+        return False
+    with np.errstate(all="ignore"):
+        cast = array.astype(wanted)
+    return (
+        np.array_equal(np.isinf(cast), np.isinf(array))
+        if wanted.kind in "fc"
+        else np.array_equal(cast, array)
+    )
 
 
 def _has_shape(array: np.ndarray, shape: Sequence[int | None]) -> bool:

@@ -27,10 +27,10 @@ _pack_cell_identity = struct.Struct("<QQ").pack
 class FieldWriter:
     """One field's columns, and a hash of its values that ignores where they are stored."""
 
-    def __init__(self, directory: Path, position: int, field: Field, *, seek: bool = True) -> None:
+    def __init__(self, directory: Path, position: int, field: Field, *, image_role: str = "seek") -> None:
         roles = {"rows": ["values"], "spans": ["values", "edges"], "cells": ["cells"]}[field.storage]
-        if seek and field.kind == "image" and not field.many:
-            roles.append("seek")
+        if field.kind == "image" and not field.many:
+            roles.append(image_role)
         self.field = field
         self.columns = {
             role: ColumnWriter(directory / manifest.column_name(position, role)) for role in roles

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from . import cells
 from .table import Line
 
 LABEL_NAMES = ("label", "labels", "class", "class_id", "class_name", "classname", "category", "target")
+_WITH_COMMAS = re.compile(r"-?\d+([,;] ?-?\d+)+")
+_FEW_RECORDS = 8
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,17 @@ class Labels:
     classes: list[str] | None
 
 
+def _is_bracketed(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.startswith("[") and cell.endswith("]")
+
+
 def _items(cell: Any, separator: str | None) -> list[Any]:
     if isinstance(cell, list) or cell is None:
         return cell or []
     if not isinstance(cell, str):
         return [cell]
+    if _is_bracketed(cell):  # a list, as JSON or pandas writes it
+        return [item for part in cell[1:-1].split(",") for item in _items(part.strip(" '\""), None) if item]
     if separator:
         return [item for part in re.split(separator, cell) if (item := part.strip())]
     words = cell.split()
@@ -70,11 +78,12 @@ def read_labels(
     )
     rows = [[item for name in columns for item in _items(line.cells.get(name), pattern)] for line in lines]
     is_list = bool(separator) or (bool(pattern) and any(len(row) != 1 for row in rows))
-    is_list = is_list or any(isinstance(line.cells.get(columns[0]), list) for line in lines)
+    firsts = (line.cells.get(columns[0]) for line in lines)
+    is_list = is_list or any(isinstance(cell, list) or _is_bracketed(cell) for cell in firsts)
     sound = [row for line, row in zip(lines, rows, strict=True) if not line.fault]
     if kind == "auto":
         kind = _kind_of(sound, classes)
-        if kind == "float":
+        if not classes:
             _refuse_commas(lines, rows)
     if kind == "class" and not is_list and len(columns) == 1:
         rows = [[line.cells[columns[0]]] if row else [] for line, row in zip(lines, rows, strict=True)]
@@ -101,19 +110,30 @@ def read_labels(
     return Labels(cells.numbers_field("label", number_kind, sound)[0], values, classes)
 
 
-def look_alikes(classes: Sequence[str]) -> list[str]:
-    """Notes on classes that differ only as a slip of typing would make them."""
+def doubts(labels: Labels, lines: Sequence[Line], column: str) -> Iterator[str]:
+    """Notes on labels that may not have been meant as they were taken."""
+    classes = labels.classes or []
+    if labels.field.kind == "int" and not classes:
+        for line in lines:
+            if re.fullmatch(r"0\d+", str(line.cells.get(column))):
+                yield f"{line}: {line.cells[column]!r} is taken as a number; --label-type text keeps it"
+                break
+    if len(lines) >= _FEW_RECORDS and len(lines) >= len(classes) > 0.8 * len(lines):
+        yield "nearly every record is a class of its own; for text, as in OCR, pass --label-type text"
+    yield from (
+        f"{name!r} is taken as a class, not as a missing label" for name in classes if cells.is_missing(name)
+    )
     spellings: dict[str, list[str]] = {}
     for name in classes:
         plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
         spellings.setdefault(plain, []).append(name)
-    alike = [names for names in spellings.values() if len(names) > 1]
-    return [f"{' and '.join(map(repr, names))} are different classes; is that meant?" for names in alike[:10]]
+    for names in [names for names in spellings.values() if len(names) > 1][:10]:
+        yield f"{' and '.join(map(repr, names))} are different classes; is that meant?"
 
 
 def _refuse_commas(lines: Sequence[Line], rows: list[list[Any]]) -> None:
     for line, row in zip(lines, rows, strict=True):
-        if any("," in str(item) for item in row):
+        if any(_WITH_COMMAS.fullmatch(str(item)) and cells.as_integer(item) is None for item in row):
             raise DatasetError(
                 f"{line}: the label {row[0]!r} could be one number or several labels; pass "
                 "--label-type float, or --label-separator ,"

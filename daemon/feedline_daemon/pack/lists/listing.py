@@ -13,7 +13,7 @@ from feedline import DatasetError, UsageError
 from ...store.fields import make_field
 from ..source import Entry, Source
 from . import cells
-from .labels import LABEL_NAMES, look_alikes, read_labels
+from .labels import LABEL_NAMES, doubts, read_labels
 from .splitting import is_image_name
 from .table import PATH_NAMES, Line, Table, column_name, read_table
 
@@ -126,7 +126,7 @@ def read_lists(files: Sequence[Path], options: ListOptions, classes: list[str] |
         )
         fields.append(labels.field)
         values["label"], classes = labels.values, labels.classes
-        table.notes += look_alikes(classes or ())
+        table.notes += doubts(labels, table.lines, label_columns[0])
     elif classes:
         raise UsageError(f"{files[0]} has no label column for --classes-from; name one with --label")
     elif len(table.columns) > len(in_path):

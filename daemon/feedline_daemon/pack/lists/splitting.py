@@ -20,6 +20,7 @@ _SUFFIX = "(?:" + "|".join(map(re.escape, sorted(IMAGE_SUFFIXES))) + ")"
 _NAMES_IMAGE = re.compile(_SUFFIX + r"\b", re.IGNORECASE)
 _UP_TO_SUFFIX = re.compile(rf"""["']?(.*?{_SUFFIX})["']?(?:\s+(.*))?""", re.IGNORECASE)
 _COMMENT = re.compile(r"\s*#(\s|#|$)|sep=.$")
+_WHOLLY_QUOTED = re.compile(r'"([^"]|"")*" *')
 _NUMBERS = re.compile(r"[-+.\deE]+(\s+[-+.\deE]+)+")
 _NUMBERS_THEN_PATH = re.compile(r"((?:[-+.\d]+\s+){2,})(.+)")
 
@@ -94,8 +95,10 @@ def _has_image_name(cells: list[str]) -> bool:
 
 def split_at_separator(file: Path, text: str, separator: str) -> list[Row]:
     lines = _lines(text)
-    # Tab-separated text is seldom quoted, and may hold a quotation mark of its own.
-    quoted = separator != "\t" or re.search(r'(?m)^"', text) or not any(map(_NAMES_IMAGE.search, lines[:1]))
+    # Tab-separated text is seldom quoted, and may hold quotation marks of its own.
+    quoted = separator != "\t" or all(
+        map(_WHOLLY_QUOTED.fullmatch, re.findall(r'(?m)(?:^|\t)("[^\t\n]*)', text))
+    )
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
         io.StringIO("\n".join(lines)), delimiter=separator, quoting=quoting, skipinitialspace=True

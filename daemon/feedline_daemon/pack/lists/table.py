@@ -97,7 +97,10 @@ def _find_header(
     if not first_data:
         return None, 0
     above, width = top[first_data - 1], Counter(map(len, top[first_data:])).most_common(1)[0][0]
-    if len(above) >= width > 1 and _NUMBER.fullmatch(above[-1]) and _NUMBER.fullmatch(top[first_data][-1]):
+    has_number = len(above) >= width > 1 and all(
+        _NUMBER.fullmatch(row[-1]) for row in (above, top[first_data])
+    )
+    if has_number or (len(above) == width and re.fullmatch(r"\S+\.\w{2,4}", above[0])):
         return None, 0  # not a title but a record, whose file will be missed by name
     is_header = (
         has_separator and len(above) >= max(width, 2) and rows[first_data - 1][0] + 1 == rows[first_data][0]

@@ -35,7 +35,7 @@ def data_file(path: Path) -> Path:
         )
     if not head:
         raise DatasetError(f"{file} is empty, so its copy is incomplete; copy it again")
-    if _LMDB_MAGIC not in head:
+    if _LMDB_MAGIC not in head[8:]:  # a lock file has it at the very start
         raise DatasetError(
             f"{file} is not an LMDB file; for lists and other sources, see `feedline pack --help`"
         )

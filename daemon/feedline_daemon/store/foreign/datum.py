@@ -1,5 +1,6 @@
 """Caffe's Datum, as Caffe, DIGITS and Dragon write it."""
 
+import contextlib
 import re
 from typing import Any
 
@@ -14,10 +15,11 @@ from ... import rawimage
 from ...signatures import is_image
 from ..values import Encoded
 from .database import Database
-from .layout import Layout, UnreadableError, Values
+from .layout import Layout, UnreadableError, Values, spread
 from .options import how_to_set
 
 _CONVERT_IMAGESET_KEY = re.compile(rb"\d{8,}_")
+_VALUES_TO_SEEK_LABELS_IN = 256
 
 
 def _datum_class() -> Any:
@@ -47,7 +49,17 @@ def is_datum(value: bytes) -> bool:
 
 
 class DatumLayout(Layout):
+    # Where other records have labels, a Datum without one has protobuf's default.
+    _absent_label: list[int] | int | None = None
+
     def settle(self, database: Database, keys: list[bytes]) -> list[bytes]:
+        for key in spread(keys, _VALUES_TO_SEEK_LABELS_IN):
+            with contextlib.suppress(DecodeError):
+                datum = _Datum.FromString(database.get(key))
+                if datum.labels:
+                    self._absent_label = []
+                elif datum.HasField("label") and self._absent_label is None:
+                    self._absent_label = 0
         if self.reading.pixel_order is None:
             if self.reading.layout == "dragon":
                 self.reading = msgspec.structs.replace(self.reading, pixel_order="hwc-bgr")
@@ -65,6 +77,8 @@ class DatumLayout(Layout):
             values["label"] = list(datum.labels)
         elif datum.HasField("label"):
             values["label"] = datum.label
+        elif self._absent_label is not None:
+            values["label"] = self._absent_label
         return values
 
     def _content(self, datum: Any) -> Encoded | np.ndarray:

@@ -28,7 +28,10 @@ class OcrLayout(ImagesLayout):
                 "it has no image-NNNNNNNNN keys. An OCR database of labels only leaves its images in files: "
                 "pack those with `feedline pack list`"
             )
-        return sorted(images, key=lambda key: int(key.removeprefix(b"image-")))
+        # Any beyond its count are left over from an earlier, longer database in the same place.
+        count = database.get(b"num-samples")
+        images.sort(key=lambda key: int(key.removeprefix(b"image-")))
+        return images[: int(count) or None] if count.isdigit() else images
 
     def beside(self, database: Database, key: bytes) -> Values:
         label_key = key.replace(b"image", b"label")

@@ -8,6 +8,11 @@ from .options import Reading
 Values = dict[str, Any]
 
 
+def spread(keys: list[bytes], count: int) -> list[bytes]:
+    """At most this many, from all over. Several records decide each question, so that a bad one does not."""
+    return keys[:: -(-len(keys) // count)]
+
+
 class UnreadableError(ValueError):
     """One value is not what its layout says."""
 

@@ -12,7 +12,7 @@ from ...signatures import is_image
 from .database import Database
 from .datum import DatumLayout, is_datum
 from .image_files import OCR_KEY, STYLEGAN_KEY, ImagesLayout, OcrLayout, StyleGanLayout
-from .layout import Layout, UnreadableError
+from .layout import Layout, UnreadableError, spread
 from .options import LAYOUTS, LayoutName, Reading, how_to_set
 from .serialized import SerializedLayout, unpack_msgpack
 
@@ -28,6 +28,7 @@ _CLASSES: dict[str, type[Layout]] = {
 _METADATA_KEY = re.compile(rb"__\w+__|size|zfill|length|total|count|num[-_]?samples|nSamples")
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|[(c\]}].*\.\Z", re.DOTALL)
 _VALUES_TO_JUDGE_BY = 9
+_MAX_STRAYS = 16
 _CONVERT = "read it with the code that wrote it, and write its records with feedline_daemon.DatasetWriter"
 
 
@@ -48,17 +49,16 @@ def _kind_of(value: bytes) -> LayoutName | None:
 
 
 def _recognise(database: Database, keys: list[bytes]) -> LayoutName:
-    spread = keys[:: -(-len(keys) // _VALUES_TO_JUDGE_BY)]
-    if any(map(OCR_KEY.fullmatch, spread)) and (
+    sample = spread(keys, _VALUES_TO_JUDGE_BY)
+    if any(map(OCR_KEY.fullmatch, sample)) and (
         b"num-samples" in database or any(k.startswith(b"label-") for k in keys)
     ):
         return "ocr"
-    # Several values decide, so that one bad record does not.
-    kinds = Counter(kind for key in spread if (kind := _kind_of(database.get(key))))
+    kinds = Counter(kind for key in sample if (kind := _kind_of(database.get(key))))
     if not kinds:
         raise DatasetError(_why_unknown(database, keys[0]))
     kind = kinds.most_common(1)[0][0]
-    if kind == "images" and b"length" in database and all(map(STYLEGAN_KEY.fullmatch, spread)):
+    if kind == "images" and b"length" in database and all(map(STYLEGAN_KEY.fullmatch, sample)):
         return "stylegan2"
     return "dragon" if kind == "caffe" and b"size" in database and b"zfill" in database else kind
 
@@ -79,6 +79,22 @@ def _why_unknown(database: Database, key: bytes) -> str:
     )
 
 
+def _without_strays(database: Database, layout: Layout, keys: list[bytes]) -> list[bytes]:
+    """Among numbered keys, a few words are metadata whatever they are called, unless they hold an image."""
+    words = [key for key in keys if not key[:1].isdigit()]
+    if len(words) > min(_MAX_STRAYS, len(keys) // 2):
+        return keys
+
+    def holds_image(value: bytes) -> bool:
+        if isinstance(layout, SerializedLayout):
+            with contextlib.suppress(UnreadableError):
+                return "image" in layout.parse(value)
+        return is_image(value) or is_datum(value)
+
+    strays = {key for key in words if not holds_image(database.get(key))}
+    return [key for key in keys if key not in strays]
+
+
 def recognise(database: Database, reading: Reading) -> tuple[Layout, list[bytes]]:
     """The layout, with all its options settled, and the samples' keys in order."""
     keys = [key for key in database.keys if not _METADATA_KEY.fullmatch(key) or is_image(database.get(key))]
@@ -90,4 +106,6 @@ def recognise(database: Database, reading: Reading) -> tuple[Layout, list[bytes]
         )
         raise DatasetError(f"it is empty: it has no samples, and holds {held}; write or copy it again")
     layout = layout_for(msgspec.structs.replace(reading, layout=reading.layout or _recognise(database, keys)))
-    return layout, layout.settle(database, keys)
+    if reading.resolution and not isinstance(layout, StyleGanLayout):
+        raise DatasetError(f"its layout is {layout.reading.layout}, and resolution is for stylegan2 alone")
+    return layout, layout.settle(database, _without_strays(database, layout, keys))

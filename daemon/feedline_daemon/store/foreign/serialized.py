@@ -6,6 +6,7 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from ... import rawimage
 from ...signatures import is_image
 from ..values import Encoded
 from . import safe_pickle
@@ -35,7 +36,7 @@ def _plain(item: Any) -> Any:
     """An item that is not a list, as a field's value."""
     item = safe_pickle.unwrap(item)
     if isinstance(item, np.ndarray):
-        if item.size == 1 and item.dtype.kind in "iuSU":  # a label, as a loader with batches of one left it
+        if item.size == 1 and item.dtype.kind in "SU":
             return _plain(item.item())
         is_file = item.ndim == 1 and item.dtype == np.uint8 and is_image(item[:32].tobytes())
         return Encoded(item.tobytes()) if is_file else item
@@ -82,15 +83,29 @@ class SerializedLayout(Layout):
             return list(dict.fromkeys([*(key for key in listed if key in present), *ordered]))
         return ordered
 
+    def _as_image(self, item: Any) -> Any:
+        """An array is an image only if the user has said in which order its pixels are."""
+        order = self.reading.pixel_order
+        if order and isinstance(item, np.ndarray) and item.dtype == np.uint8 and item.ndim in (2, 3):
+            pixels = (
+                item.transpose(1, 2, 0) if item.ndim == 3 and order.startswith("chw") else np.atleast_3d(item)
+            )
+            if pixels.shape[2] in (1, 3):
+                return Encoded(rawimage.encode(pixels[:, :, ::-1] if order.endswith("bgr") else pixels))
+        return item
+
     def parse(self, value: bytes | memoryview) -> Values:
         loaded = self._load(value)
         items = loaded if isinstance(loaded, list | tuple | dict) else [loaded]
         if not 0 < len(items) <= _MAX_ITEMS:
             raise UnreadableError(f"it holds {len(items)} items, and a sample has 1 to {_MAX_ITEMS}")
         if isinstance(items, dict):
-            return {str(_plain(name)): _value(item, len(value)) for name, item in items.items()}
+            named = {
+                str(_plain(name)): self._as_image(_value(item, len(value))) for name, item in items.items()
+            }
+            return {"source_key" if name == "key" else name: item for name, item in named.items()}
         values: Values = {}
         for position, item in enumerate(items):
-            item = _value(item, len(value))
+            item = self._as_image(_value(item, len(value)))
             values[_name(position, item if not isinstance(item, list) else None, values)] = item
         return values

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..cells import CellReader
-from ..dataset import Allocate, Faults, Store
+from ..dataset import DAMAGED, Allocate, Faults, Store
 from ..fields import Field
 from ..files import Stamp, WatchedFile
 from ..manifest import Manifest
@@ -55,17 +55,28 @@ class ForeignStore(Store):
     def read_images(
         self, field: Field, indices: np.ndarray, allocate: Allocate, faults: Faults
     ) -> np.ndarray:
-        images = self.read_list(field, indices, faults)
         spans = np.zeros((len(indices), 4), np.int64)
-        spans[:, 1] = list(map(len, images))
-        seek = self.locations(field, indices, "seek") if self.has_seek_index(field) else None
-        spans[:, 3] = 0 if seek is None else seek["length"]
-        lengths = spans[:, 1::2]
-        start, out = allocate(int(lengths.sum()))
-        spans[:, 0::2] = start + np.cumsum(lengths).reshape(-1, 2) - lengths
-        for offset, image in zip(spans[:, 0].tolist(), images, strict=True):
-            out[offset : offset + len(image)] = image
-        if seek is not None:
+        inner = self._column(field, "inner").rows(indices, 8).view("<u4")
+        if inner[:, 1].all():
+            cells = self._sound_locations(field, indices, faults)
+            starts, out = _room_for(cells["length"], allocate)
+            faults |= dict.fromkeys(self._readers["cells"].read(cells, out, starts), DAMAGED)
+            spans[:, 0], spans[:, 1] = starts + inner[:, 0], inner[:, 1]
+        else:
+            images = self.read_list(field, indices, faults)
+            spans[:, 1] = list(map(len, images))
+            spans[:, 0], out = _room_for(spans[:, 1], allocate)
+            for start, image in zip(spans[:, 0].tolist(), images, strict=True):
+                out[start : start + len(image)] = image
+        if self.has_seek_index(field):
+            seek = self.locations(field, indices, "seek")
+            (spans[:, 2], out), spans[:, 3] = _room_for(seek["length"], allocate), seek["length"]
             # The picture is the same without its index, so a damaged one only costs time.
             spans[self._readers["seek"].read(seek, out, spans[:, 2]), 3] = 0
         return spans
+
+
+def _room_for(lengths: np.ndarray, allocate: Allocate) -> tuple[np.ndarray, memoryview]:
+    stops = np.cumsum(lengths, dtype=np.int64)
+    start, out = allocate(int(stops[-1]))
+    return start + stops - lengths, out
