@@ -1,8 +1,10 @@
 """Real daemons, real datasets, and waiting with deadlines."""
 
+import contextlib
 import hashlib
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -23,6 +25,12 @@ from feedline_daemon.store.writer import StoreWriter
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 needs_shared_data = pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the real files are not here")
+
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+_can_unshare = (
+    subprocess.run("unshare --mount --net --pid --fork true", shell=True, capture_output=True).returncode == 0
+)
+needs_namespaces = pytest.mark.skipif(not _can_unshare, reason="namespaces cannot be made here")
 
 FEEDLINE = [sys.executable, "-m", "feedline_daemon.cli"]
 # Root without its capabilities is refused by permission bits as any owner is.
@@ -51,6 +59,11 @@ def cli(*arguments, code=0, **options):
 def start_python(program, *arguments, **options):
     command = [sys.executable, "-c", program, *map(str, arguments)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def is_running(pid):
@@ -123,10 +136,14 @@ def through_json(state):
 class Daemon:
     """`feedline serve`, on a socket of its own."""
 
-    def __init__(self, datasets, *arguments, prefix=(), env=None):
+    def __init__(self, datasets, *arguments, prefix=(), env=None, config=None, quiet=False):
         self._directory = tempfile.TemporaryDirectory(prefix="fl-")
         self.directory = Path(self._directory.name)
         self.endpoint = f"ipc://{self.directory}/socket"
+        self.config = self.directory / "config.toml"
+        if config is not None:
+            self.config.write_text(config)
+            arguments = (*arguments, "--config", self.config)
         named = [f"{name}={path}" for name, path in datasets.items()]
         self._command = [
             *prefix,
@@ -137,6 +154,7 @@ class Daemon:
             self.endpoint,
             *map(str, arguments),
         ]
+        self._quiet = quiet
         self._env = os.environ | (env or {})
         self.start()
 
@@ -178,6 +196,41 @@ class Daemon:
             )
         return total
 
+    def descriptors(self):
+        return sum(psutil.Process(pid).num_fds() for pid in (self.process.pid, *self.workers()))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait(10)
+
+    @contextlib.contextmanager
+    def left_as_found(self):
+        """Afterwards, processes, descriptors and memory are back where they were."""
+
+        def is_idle():
+            status = self.status()
+            return not status["streams"] and all(worker["ready"] for worker in status["workers"])
+
+        def is_back():
+            children = psutil.Process(self.process.pid).children(recursive=True)
+            mapped = any("memfd:feedline" in Path(f"/proc/{pid}/maps").read_text() for pid in self.workers())
+            same_crew = (
+                sorted(child.pid for child in children) == sorted(self.workers()) and len(children) == crew
+            )
+            # A worker keeps each file of a dataset open, and mapped, once it has read from it.
+            return (
+                same_crew
+                and not mapped
+                and self.descriptors() <= descriptors + 24
+                and self.memory() < memory + (48 << 20)
+            )
+
+        wait_until(is_idle)
+        crew, descriptors, memory = len(self.workers()), self.descriptors(), self.memory()
+        yield self
+        wait_until(is_idle)
+        wait_until(is_back)
+
     def __enter__(self):
         return self
 
@@ -187,5 +240,5 @@ class Daemon:
             self.process.wait(10)
         finally:
             self.process.kill()
-            print(self.log)
+            print(end="" if self._quiet else self.log)
             self._directory.cleanup()

@@ -9,6 +9,7 @@ from . import _ranks
 from ._checks import choice, flag, integer, number
 from ._endpoints import endpoint_list
 from ._errors import UsageError
+from ._keys import KeyFile, client_keys
 from ._op_wire import to_wire
 from ._sockets import Route
 from ._stream import Stream
@@ -120,13 +121,22 @@ class Feed:
         return stream
 
 
-def connect(endpoint: str | Sequence[str] | None = None, *, timeout: float = 60.0) -> Feed:
+def connect(
+    endpoint: str | Sequence[str] | None = None,
+    *,
+    timeout: float = 60.0,
+    key: KeyFile | None = None,
+    server_key: KeyFile | None = None,
+) -> Feed:
     """A feed over running daemons: by default $FEEDLINE_ENDPOINT, else the socket of `feedline serve`.
 
     The daemon need not be up yet. Each call that needs it waits, reconnects by itself, and raises
-    DaemonError after `timeout` seconds with no sign of life.
+    DaemonError after `timeout` seconds with no sign of life. A daemon with keys needs `key`, this client's
+    secret key file, and `server_key`, its own public key; by default $FEEDLINE_KEY and $FEEDLINE_SERVER_KEY.
     """
-    return Feed(Route(endpoint_list(endpoint), number("timeout", timeout, 0.001)))
+    return Feed(
+        Route(endpoint_list(endpoint), number("timeout", timeout, 0.001), client_keys(key, server_key))
+    )
 
 
 def _optional(name: str, value: int | None, high: int) -> int | None:

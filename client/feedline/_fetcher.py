@@ -5,8 +5,6 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-import zmq
-
 from . import _wire
 from ._answers import Address, Answer
 from ._errors import DaemonError, DatasetError
@@ -29,7 +27,6 @@ class Fetcher:
         self._pid = 0
         self._stream_id = b""
         self._link: Link | None = None
-        self._poller = zmq.Poller()
         self._answers: dict[Address, Answer] = {}
         self._waited = 0.0
         self._fruitless_opens = 0
@@ -48,10 +45,8 @@ class Fetcher:
         """The answer for the first of these addresses. Those after it are prefetched."""
         address, *later = itertools.islice(upcoming, self.opened["prefetch"] + 1)
         wanted = [address, *later[:-1]]
-        began = time.monotonic()
         try:
             self._wait(lambda: address in self._answers, wanted)
-            self._waited += time.monotonic() - began
             answer = self._answers[address]
             if consume or answer.payload is None:
                 del self._answers[address]
@@ -79,8 +74,6 @@ class Fetcher:
             self._answers.clear()
         opening = _wire.pack_request("open", stream_id=self._stream_id, dataset=self._name, spec=self._spec)
         self._link = Link(self._route, next(self._endpoints), self._stream_id, opening, share=share)
-        self._poller = zmq.Poller()
-        self._poller.register(self._link.socket, zmq.POLLIN)
         return self._link
 
     def _order(self, wanted: list[Address]) -> None:
@@ -94,8 +87,12 @@ class Fetcher:
                 link.cancel(address)
         for address in wanted:
             if address not in self._answers and address not in on_order and link.has_credit():
-                link.fetch(address, waited=self._waited)
-                self._waited = 0.0
+                link.fetch(address, waited=self._report_waiting())
+
+    def _report_waiting(self) -> float:
+        """The seconds waited since the daemon was last told, from which it judges the bottleneck."""
+        waited, self._waited = self._waited, 0.0
+        return waited
 
     def _wait(self, done: Callable[[], bool], wanted: list[Address]) -> None:
         link = self._link if self._link and self._pid == os.getpid() else self._dial()
@@ -104,10 +101,15 @@ class Fetcher:
             self._order(wanted)
             if link.is_starved():  # as when kept exceptions keep answers alive; a new link has new slots
                 link = self._dial()
-            ready, seconds = poll(self._poller)
+            ready, seconds = poll([link])
+            self._waited += seconds
             if ready:
                 silence = 0.0
+                began = time.monotonic()
                 link = self._receive(link)
+                self._waited += min(time.monotonic() - began, POLL_SECONDS)
+                if self._waited >= 2 * POLL_SECONDS:  # a slow link is never silent
+                    link.ping(waited=self._report_waiting())
                 continue
             silence += seconds
             link.silence += seconds
@@ -117,7 +119,7 @@ class Fetcher:
             if link.silence >= self._route.patience:
                 link = self._dial()
             else:
-                link.ping()
+                link.ping(waited=self._report_waiting())
 
     def _receive(self, link: Link) -> Link:
         was_open = link.opened is not None

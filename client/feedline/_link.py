@@ -8,7 +8,7 @@ from . import _wire
 from ._answers import Address, Answer
 from ._endpoints import MEMORY_SUFFIX, ipc_path
 from ._slots import SPARE_SLOTS, Slots
-from ._sockets import Route
+from ._sockets import Call, Route
 
 
 class LinkLostError(Exception):
@@ -25,12 +25,11 @@ class _Request:
     received: int = 0
 
 
-class Link:
+class Link(Call):
     """Each request names a slot and gets exactly one answer, so the free slots are the stream's credits."""
 
     def __init__(self, route: Route, endpoint: str, stream_id: bytes, opening: bytes, *, share: bool) -> None:
-        self.endpoint = endpoint
-        self.socket = route.dial(endpoint)
+        super().__init__(route, endpoint)
         self.opened: _wire.Message | None = None
         self.share = share
         self.silence = 0.0
@@ -41,13 +40,13 @@ class Link:
         self.socket.send(opening)
 
     def close(self) -> None:
-        self.socket.close()
+        super().close()
         self._slots.close()
         if self._memory_socket:
             self._memory_socket.close()
 
-    def ping(self) -> None:
-        self.socket.send(_wire.pack_request("ping"))
+    def ping(self, *, waited: float) -> None:
+        self.socket.send(_wire.pack_request("ping", waited=waited))
 
     def addresses(self) -> list[Address]:
         return [request.address for request in self._requests.values() if not request.cancelled]

@@ -140,7 +140,7 @@ def local(
     except BaseException:
         lifeline.stop()
         raise
-    return Feed(Route([daemon.endpoint], _TIMEOUT_SECONDS, lifeline.revive), lifeline.stop)
+    return Feed(Route([daemon.endpoint], _TIMEOUT_SECONDS, on_silence=lifeline.revive), lifeline.stop)
 
 
 def _dataset(name: object, source: object) -> dict[str, Any]:

@@ -9,7 +9,9 @@ import click
 from feedline import FeedlineError, __version__
 
 from ..terminal import printable
+from .bench import bench
 from .demo import demo
+from .keygen import keygen
 from .looking import index, inspect, verify
 from .pack import pack
 from .serve import serve
@@ -24,7 +26,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error), keep="\n")) from None
 
 
-@click.group(cls=_Commands, commands=[demo, index, inspect, pack, serve, status, verify])
+@click.group(cls=_Commands, commands=[bench, demo, index, inspect, keygen, pack, serve, status, verify])
 @click.version_option(__version__, prog_name="feedline")
 def main() -> None:
     """Pack training data, and serve it as ready batches."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterable, Sequence
 
 import click
@@ -12,13 +13,15 @@ from rich.text import Text
 
 from ..terminal import printable
 
+_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
+
 
 def say(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
-def say_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+def say_json(value: object, *, indent: int | None = 2) -> None:
+    click.echo(json.dumps(value, indent=indent))
 
 
 def console() -> Console:
@@ -36,12 +39,26 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return made
 
 
-class _OneLine(logging.Formatter):
+class _Lines(logging.Formatter):
+    """journald keeps the time itself, and reads a line's priority from its start."""
+
+    def __init__(self, *, journal: bool) -> None:
+        super().__init__(
+            "%(message)s" if journal else "%(asctime)s feedline %(levelname)s %(message)s", "%F %T"
+        )
+        self._journal = journal
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         return printable(super().formatMessage(record))
 
+    def format(self, record: logging.LogRecord) -> str:
+        priority = f"<{_PRIORITIES.get(record.levelno, 3)}>" if self._journal else ""
+        return "\n".join(priority + printable(line) for line in super().format(record).split("\n"))
+
 
 def start_logging(level: int) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s feedline %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    handler, stream = logging.StreamHandler(), os.fstat(2)
+    handler.setFormatter(
+        _Lines(journal=os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}")
+    )
     logging.basicConfig(level=level, handlers=[handler])

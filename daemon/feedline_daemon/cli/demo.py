@@ -1,7 +1,6 @@
 """feedline demo."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ import numpy as np
 import feedline
 from feedline import ops
 
+from .bench import samples_per_second
 from .console import say
 from .options import PATH
 from .pack import pack
@@ -48,13 +48,7 @@ def _stream(dataset: Path, sheet: Path) -> None:
             "demo", batch_size=64, shuffle=True, transform=transform, layout="nhwc", world_size=1
         )
         first = stream.peek()
-        images, began = 0, time.monotonic()
-        while time.monotonic() - began < _TIMED_SECONDS:
-            for batch in stream:
-                images += len(batch.index)
-                if time.monotonic() - began >= _TIMED_SECONDS:
-                    break
-        rate = images / (time.monotonic() - began)
+        rate = samples_per_second(stream, _TIMED_SECONDS)
         decoders = sum(worker["role"] == "decoder" for worker in feed.status()["workers"])
     say(f"{rate:,.0f} images/s on {decoders} decoders: random resized crop to 224 and flip")
     captions = [classes[label] for label in first["label"]] if classes else first["path"]

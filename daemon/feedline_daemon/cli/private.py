@@ -6,11 +6,10 @@ import os
 import shutil
 import sys
 
-import msgspec
-
-from feedline import FeedlineError, UsageError, _wire
+from feedline import FeedlineError, _wire
 
 from ..processes import usable_cores
+from ..serve import config
 from ..serve.settings import Settings
 from ..serve.supervisor import Supervisor
 from .console import start_logging
@@ -42,16 +41,14 @@ def _settings(orders: dict) -> Settings:
     given["decoders"] = given["decoders"] or usable_cores(
         orders["sharing_ranks"], own_affinity=orders["own_cores"]
     )
-    try:
-        return msgspec.convert(given, Settings)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"local(): {error}") from None
+    return config.from_table({key: value for key, value in given.items() if value is not None})
 
 
 def main() -> None:
     orders = json.load(sys.stdin)
     owner = _Owner(orders["owner"])
     start_logging(logging.ERROR)
+    os.environ.pop("NOTIFY_SOCKET", None)  # that is the owner's line to systemd
 
     def watch_owner() -> None:
         owner.tell("")
@@ -60,7 +57,7 @@ def main() -> None:
             supervisor.loop.stop()
 
     try:
-        supervisor = Supervisor(_settings(orders))
+        supervisor = Supervisor(lambda: _settings(orders))
         supervisor.on_tick = watch_owner
         supervisor.on_started = lambda: owner.tell(json.dumps({"type": "started"}))
         supervisor.run()

@@ -2,13 +2,19 @@
 
 import logging
 import os
+import signal
+import sys
+from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
+from click.core import ParameterSource
 
+from ..serve import config
 from ..serve.settings import DatasetSettings, Settings
-from .console import start_logging
-from .options import READING, WORKERS, Endpoint, flag_of, max_pixels_option
+from .console import say, start_logging
+from .options import PATH, READING, WORKERS, Endpoint, flag_of, max_pixels_option
 
 
 def _datasets(arguments: tuple[str, ...], reading: dict[str, tuple[str, ...]]) -> dict[str, DatasetSettings]:
@@ -39,8 +45,21 @@ def _reading_options(command: Any) -> Any:
     return command
 
 
+def _check(settings: Settings) -> None:
+    from ..serve.access import Access
+    from ..serve.catalog import Catalog
+
+    endpoints = Access.checked(settings).endpoints
+    for name, served in Catalog().open(settings.datasets).items():
+        say(f"dataset {name!r}: {served.manifest.records:,} records, {served.manifest.layout}")
+    metrics = " with metrics" if settings.metrics_address else ""
+    say(f"the settings are sound: it would serve on {', '.join(endpoints)}{metrics}")
+
+
 @click.command()
-@click.argument("datasets", metavar="NAME=PATH...", nargs=-1, required=True)
+@click.argument("datasets", metavar="NAME=PATH...", nargs=-1)
+@click.option("--config", "config_file", type=PATH, help="A TOML file. Arguments and flags win over it.")
+@click.option("--check", is_flag=True, help="Check the settings, keys and datasets, and exit.")
 @click.option(
     "--endpoint", "endpoints", type=Endpoint(), multiple=True, help="Where to listen; may be repeated."
 )
@@ -48,10 +67,24 @@ def _reading_options(command: Any) -> Any:
 @click.option("--readers", type=WORKERS, help="Reader processes.  [default: one for 8 decoders]")
 @max_pixels_option
 @_reading_options
-def serve(datasets: tuple[str, ...], endpoints: tuple[str, ...], **options: Any) -> None:
-    """Serve datasets, or other people's LMDB databases, until SIGTERM or Ctrl-C."""
+def serve(datasets: tuple[str, ...], config_file: Path | None, check: bool, **options: Any) -> None:
+    """Serve datasets, or other people's LMDB databases, until SIGTERM or Ctrl-C. SIGHUP reloads."""
+    if not datasets and not config_file:
+        raise click.UsageError("name a dataset, as in train=data/train, or pass --config")
+    named = _datasets(datasets, {name: options.pop(name) for name in READING})
+    source_of = click.get_current_context().get_parameter_source
+    flags = {name: value for name, value in options.items() if source_of(name) != ParameterSource.DEFAULT}
+
+    def read_settings() -> Settings:
+        settings = config.load(config_file) if config_file else Settings()
+        return msgspec.structs.replace(settings, datasets=settings.datasets | named, **flags)
+
+    if check:
+        _check(read_settings())
+        return
+    # PID 1 ignores a signal that has no handler, and the supervisor's own come a moment later.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from ..serve.supervisor import Supervisor
 
-    served = _datasets(datasets, {name: options.pop(name) for name in READING})
     start_logging(logging.INFO)
-    Supervisor(Settings(served, list(endpoints), **options)).run()
+    Supervisor(read_settings).run()

@@ -1,46 +1,103 @@
 """feedline status."""
 
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
-from rich.console import Group
+from rich.console import Group, RenderableType
+from rich.live import Live
 from rich.text import Text
 
 import feedline
 
+from ..sizes import human_bytes
 from ..terminal import printable
 from .console import console, say_json, table
-from .options import Endpoint, json_flag
+from .options import PATH, Endpoint, json_flag
+
+Report = dict[str, Any]
+
+_WATCH_SECONDS = 1.0
+_SECTIONS: dict[str, dict[str, Callable[[Report], object]]] = {
+    "datasets": {key: lambda row, key=key: row[key] for key in ("name", "records", "layout", "path")},  # type: ignore[misc]
+    "streams": {
+        "dataset": lambda row: row["dataset"],
+        "rank": lambda row: f"{row['rank']}/{row['world_size']}",
+        "epoch": lambda row: row["epoch"],
+        "step": lambda row: row["step"],
+        "samples/s": lambda row: round(row["samples_per_second"]),
+        "waiting": lambda row: f"{row['waiting']:.0%} ({row['waiting_seconds']:,.0f} s)",
+        "bad": lambda row: row["bad_records"],
+        "transport": lambda row: row["transport"],
+    },
+    "workers": {
+        "role": lambda row: row["role"],
+        "pid": lambda row: str(row["pid"]),
+        "load": lambda row: f"{row['load']:.0%}" if row["ready"] else "starting",
+        "restarts": lambda row: row["restarts"],
+    },
+}
 
 
-def _render(report: dict[str, Any]) -> Group:
-    def section(name: str) -> Any:
-        rows = report[name]
-        return table(
-            [key.replace("_", " ") for key in rows[0]], [list(map(str, row.values())) for row in rows]
+def _parts(report: Report) -> Iterator[RenderableType]:
+    def line(text: str, style: str = "") -> Text:
+        return Text(printable(text), style)
+
+    yield line(f"feedline {report['version']}, pid {report['pid']}, on {', '.join(report['endpoints'])}")
+    yield line(report["verdict"], "bold")
+    yield from (line(f"problem: {problem}", "bold red") for problem in report["problems"])
+    yield from (line(f"note: {advice}") for advice in report["advice"])
+    for name, columns in _SECTIONS.items():
+        if report[name]:
+            rows = [[cell(row) for cell in columns.values()] for row in report[name]]
+            yield from ("", name.title(), table(list(columns), rows))
+    sizes = {name.removesuffix("_bytes"): human_bytes(size) for name, size in report["memory"].items()}
+    yield ""
+    yield line(
+        "Memory: heap {heap}; batches {batch} of {batch_limit}; mapped page cache {page_cache}".format(
+            **sizes
         )
+    )
 
-    title = f"feedline {report['version']}, pid {report['pid']}, on {', '.join(report['endpoints'])}"
-    sections = [
-        part
-        for name in ("datasets", "streams", "workers")
-        if report[name]
-        for part in ("", name.title(), section(name))
-    ]
-    advice = [Text(printable(f"note: {line}")) for line in report["advice"]]
-    return Group(Text(printable(title)), *sections, *advice)
+
+def _watch(feed: feedline.Feed, as_json: bool) -> None:
+    with Live(console=console(), auto_refresh=False) as live:
+        while True:
+            try:
+                report = feed.status()
+                shown: RenderableType = Group(*_parts(report))
+            except feedline.DaemonError as error:
+                report, shown = {"healthy": False, "problems": [str(error)]}, Text(printable(str(error)))
+            if as_json:
+                say_json(report, indent=None)
+            elif live.console.is_terminal:
+                live.update(shown, refresh=True)
+            else:
+                live.console.print(shown, "")
+            time.sleep(_WATCH_SECONDS)
 
 
 @click.command()
 @click.option("--endpoint", type=Endpoint(), help="The daemon to ask.  [default: as for clients]")
 @json_flag
+@click.option("--watch", is_flag=True, help="Show it anew each second, until Ctrl-C.")
 @click.option(
-    "--timeout", type=click.FloatRange(0.1), default=5.0, show_default=True, help="Seconds to wait."
+    "--timeout", type=click.FloatRange(0.1, 3600), default=5.0, show_default=True, help="Seconds to wait."
 )
-def status(endpoint: str | None, as_json: bool, timeout: float) -> None:
-    """Show a daemon's datasets, streams and workers."""
-    report = feedline.connect(endpoint, timeout=timeout).status()
+@click.option("--key", type=PATH, help="This client's secret key file.  [default: $FEEDLINE_KEY]")
+@click.option("--server-key", help="The daemon's public key, or its file.  [default: $FEEDLINE_SERVER_KEY]")
+def status(endpoint: str | None, as_json: bool, watch: bool, **connection: Any) -> None:
+    """Show what limits the trainers, and the daemon's streams and workers. Exits with 1 if it is unwell."""
+    feed = feedline.connect(endpoint, **connection)
+    if watch:
+        try:
+            _watch(feed, as_json)
+        except KeyboardInterrupt:
+            return
+    report = feed.status()
     if as_json:
         say_json(report)
     else:
-        console().print(_render(report))
+        console().print(Group(*_parts(report)))
+    raise SystemExit(not report["healthy"])

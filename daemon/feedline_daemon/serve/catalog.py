@@ -1,9 +1,8 @@
 """The datasets that a daemon serves, by name."""
 
-import difflib
+import logging
 import os
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -12,17 +11,11 @@ from feedline import DatasetError, UsageError
 from feedline._wire import Message
 
 from ..store.opening import open_store
+from ..suggestions import unknown
 from .crew import Resource
 from .settings import DatasetSettings
 
-
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    known = list(known)
-    close = difflib.get_close_matches(name, known, n=1)
-    hint = (
-        f"did you mean {close[0]!r}?" if close else f"there are {', '.join(map(repr, known[:40])) or 'none'}"
-    )
-    return f"there is no {what} {name!r}; {hint}"
+_log = logging.getLogger("feedline")
 
 
 class Served:
@@ -31,6 +24,7 @@ class Served:
     def __init__(self, name: str, settings: DatasetSettings) -> None:
         self.name = name
         self.settings = settings
+        self.fault: str | None = None
         try:
             self.store = open_store(Path(settings.path), settings.reading)
         except DatasetError as error:
@@ -44,6 +38,20 @@ class Served:
                 "stamps": self.store.stamps(),
             }
         )
+
+    def is_same(self, other: "Served") -> bool:
+        same_files = all(
+            self.resource.definition[key] == other.resource.definition[key] for key in ("stamps", "manifest")
+        )
+        return same_files and self.settings == other.settings
+
+    def check_files(self) -> None:
+        """Looks at the disk, so not for the event loop."""
+        try:
+            self.store.check_files()
+            self.fault = None
+        except DatasetError as error:
+            self.fault = str(error)
 
     def describe(self) -> Message:
         return {
@@ -71,8 +79,38 @@ class Served:
 class Catalog:
     def __init__(self) -> None:
         self.datasets: dict[str, Served] = {}
+        # No longer offered, but perhaps still read by streams that were open.
+        self.retired: list[Served] = []
 
     def __getitem__(self, name: str) -> Served:
         if name not in self.datasets:
             raise UsageError(unknown("dataset", name, self.datasets))
         return self.datasets[name]
+
+    def open(self, wanted: dict[str, DatasetSettings]) -> dict[str, Served]:
+        """Slow, so it changes nothing. A dataset whose files are as they were stays the same object."""
+        opened = {name: Served(name, settings) for name, settings in wanted.items()}
+        return {
+            name: old if (old := self.datasets.get(name)) and old.is_same(served) else served
+            for name, served in opened.items()
+        }
+
+    def adopt(self, opened: dict[str, Served]) -> None:
+        for name, served in self.datasets.items():
+            if opened.get(name) is not served:
+                self.retired.append(served)
+                if name not in opened:
+                    _log.info("dataset %r is no longer offered", name)
+        for name, served in opened.items():
+            if self.datasets.get(name) is not served:
+                described = served.manifest
+                _log.info(
+                    "dataset %r: %d records, %s, at %s",
+                    name,
+                    described.records,
+                    described.layout,
+                    served.settings.path,
+                )
+                if advice := served.advice():
+                    _log.info("%s", advice)
+        self.datasets = opened

@@ -19,6 +19,7 @@ from ..processes import SINGLE_THREADED
 from ..workers.channel import Channel
 from ..workers.memory import SharedMemory
 from .loop import Loop
+from .meters import Stopwatch
 
 _log = logging.getLogger("feedline")
 _numbers = itertools.count(1)
@@ -64,7 +65,7 @@ class Worker:
         self.known: set[int] = set()
         self.tasks: deque[Any] = deque()  # answered in this order
         self.tasks_done = 0
-        self.busy_seconds = 0.0
+        self.busy = Stopwatch()
         self.since = now  # when it began to boot, or began its current task
         self.stopped_since: float | None = None
         self.restarts: int = predecessor.restarts + 1 if predecessor else 0
@@ -110,6 +111,7 @@ class Crew:
         if worker.ready and not worker.tasks:
             worker.since = self._loop.clock
         worker.tasks.append(part)
+        worker.busy.set(True)
         worker.channel.send({"type": "task", "needs": [resource.id for resource in needs], **task})
         if worker.channel.has_backlog:
             self._watch(worker)
@@ -133,8 +135,9 @@ class Crew:
                     self.versions |= message["versions"]
                 else:
                     worker.tasks_done += 1
-                    worker.busy_seconds += message["seconds"]
-                    self.on_answer(worker, worker.tasks.popleft(), message)
+                    part = worker.tasks.popleft()
+                    worker.busy.set(bool(worker.tasks))
+                    self.on_answer(worker, part, message)
         except EOFError:
             self._replace(worker, None)
 
@@ -142,6 +145,7 @@ class Crew:
         now = self._loop.clock
         self._unreaped = [process for process in self._unreaped if process.poll() is None]
         for worker in self.workers:
+            worker.busy.set(bool(worker.tasks))
             worker.stopped_since = (worker.stopped_since or now) if worker.is_stopped() else None
             if worker.stopped_since and now - worker.stopped_since >= _STOPPED_SECONDS:
                 self._replace(worker, "was stopped")

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import ipaddress
 import os
 import socket
 import stat
@@ -10,23 +9,10 @@ from collections.abc import Iterator
 
 import zmq
 
-from feedline import DaemonError, UsageError
-from feedline._endpoints import MEMORY_SUFFIX, check_endpoint, default_directory, ipc_path, tcp_address
+from feedline import DaemonError
+from feedline._endpoints import MEMORY_SUFFIX, default_directory, ipc_path
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def check(endpoint: str) -> None:
-    path, address = ipc_path(check_endpoint(endpoint)), tcp_address(endpoint)
-    if path and path.startswith(("@", "*")):
-        raise UsageError(f"{endpoint} has no file, so anybody could connect to it; name a path")
-    if address and not is_loopback(address[0]):
-        raise UsageError(f"{endpoint} reaches beyond this machine; listen on tcp://127.0.0.1:PORT")
+from .access import Access
 
 
 def _is_listening(path: str) -> bool:
@@ -71,21 +57,40 @@ def _remove(*paths: str) -> None:
 
 
 @contextlib.contextmanager
-def owner_only() -> Iterator[None]:
-    """A socket takes its mode from the umask; a chmod afterwards would leave a gap."""
+def creating_socket(path: str, group: int | None) -> Iterator[None]:
+    """A socket takes its mode from the umask, so it is never open to more than it should be."""
     before = os.umask(0o177)
     try:
         yield
     finally:
         os.umask(before)
+    if group is not None:
+        _open_to_group(path, group, 0o660)
+        if os.path.dirname(path) == default_directory():
+            _open_to_group(default_directory(), group, 0o710)
 
 
-def bind(router: zmq.Socket, endpoint: str, cleanup: contextlib.ExitStack) -> str:
-    """Returns the endpoint as clients name it, with the port that was chosen for a `*` or a 0."""
+def _open_to_group(path: str, group: int, mode: int) -> None:
     try:
-        if path := ipc_path(endpoint):
+        os.chown(path, -1, group)
+    except PermissionError:
+        raise DaemonError(
+            f"cannot give {path} to the group {group}; the daemon's user must be in it"
+        ) from None
+    os.chmod(path, mode)
+
+
+def bind(router: zmq.Socket, endpoint: str, access: Access, cleanup: contextlib.ExitStack) -> str:
+    """Returns the endpoint as clients name it, with the port that was chosen for a `*` or a 0."""
+    path = ipc_path(endpoint)
+    # A listener keeps the options that the socket had when it was bound. Unix sockets need no keys.
+    router.curve_server = False
+    if access.key_pair and not path:
+        router.curve_secretkey, router.curve_server = access.key_pair[1], True
+    try:
+        if path:
             cleanup.enter_context(_claim(path))
-            with owner_only():
+            with creating_socket(path, access.group):
                 router.bind(endpoint)
             return endpoint
         router.ipv6 = "[" in endpoint

@@ -5,7 +5,7 @@ import socket
 
 from feedline._endpoints import MEMORY_SUFFIX
 
-from .endpoints import owner_only
+from .endpoints import creating_socket
 from .loop import Loop
 
 _UNCLAIMED_SECONDS = 10.0
@@ -21,9 +21,9 @@ class Handover:
         self._unnamed: dict[socket.socket, float] = {}
         self._named: dict[bytes, socket.socket] = {}
 
-    def listen(self, path: str) -> None:
+    def listen(self, path: str, group: int | None) -> None:
         listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        with owner_only():
+        with creating_socket(path + MEMORY_SUFFIX, group):
             listener.bind(path + MEMORY_SUFFIX)
         listener.listen(1024)
         listener.setblocking(False)

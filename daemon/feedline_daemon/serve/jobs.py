@@ -10,6 +10,7 @@ from feedline._wire import Message
 from ..plan.stream import Rows
 from ..workers.layout import Layout
 from .crew import Buffer, Resource
+from .meters import Stopwatch
 
 # A part should keep a decoder busy for about this long: long enough to hide the messages around it,
 # and short enough that streams take turns and one batch spreads over many decoders.
@@ -33,6 +34,7 @@ class Lane:
     seconds_had: float = 0.0
     sample_seconds: float = _PART_SECONDS / _FIRST_PART_SAMPLES
     measured: bool = False
+    busy: Stopwatch = field(default_factory=Stopwatch)
 
     def part_samples(self) -> int:
         return max(1, min(int(_PART_SECONDS / self.sample_seconds), _PART_BYTES // self.sample_bytes))
@@ -54,6 +56,7 @@ class Part:
     staging: Buffer | None = None
     staged: bytes | None = None
     keep_staging: bool = True
+    reading_seconds: float = 0.0
     fresh_workers_killed: int = 0
     # Set once its one record is known to kill workers: the reason to give for it.
     poison: str | None = None

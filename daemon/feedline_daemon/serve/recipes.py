@@ -9,7 +9,8 @@ from ..plan import ORDER_VERSION
 from ..plan.shuffle import ChunkShuffle, chunking
 from ..plan.stream import Plan
 from ..store.fields import Field
-from .catalog import Served, unknown
+from ..suggestions import unknown
+from .catalog import Served
 from .crew import Resource
 from .jobs import Lane
 from .requests import Spec

@@ -15,6 +15,7 @@ from ..terminal import printable
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**40)]
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Name = Annotated[str, Meta(max_length=1024)]
 WorldSize = Annotated[int, Meta(ge=1, le=MAX_WORLD_SIZE)]
 BatchSize = Annotated[int, Meta(ge=1, le=MAX_BATCH_SIZE)]
@@ -78,7 +79,7 @@ class Fetch(_Request):
     step: Count
     history: History = ()
     renew: bool = False
-    waited: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
+    waited: Seconds = 0.0
 
 
 class Cancel(_Request):
@@ -86,7 +87,7 @@ class Cancel(_Request):
 
 
 class Ping(_Request):
-    pass
+    waited: Seconds = 0.0
 
 
 Request = Status | Describe | Measure | Open | Fetch | Cancel | Ping

@@ -38,6 +38,7 @@ class Scheduler:
             # An idle stream saves up no claim on the workers.
             lane.seconds_had = max(lane.seconds_had, self._seconds_had)
             self._lanes.append(lane)
+            lane.busy.set(True)
         lane.jobs.append(job)
 
     def cancel(self, job: Job) -> None:
@@ -78,12 +79,13 @@ class Scheduler:
     def _on_answer(self, _: Worker, part: Part, answer: Message) -> None:
         job = part.job
         if answer["type"] == "staged":
+            part.reading_seconds = answer["seconds"]
             part.staged, part.keep_staging = answer["staged"], answer["size"] <= _KEPT_STAGING_BYTES
             self._staged.append(part)
             return
         if answer["type"] == "done":
             job.absorb(part, answer)
-            job.lane.note_cost(part.count, answer["seconds"])
+            job.lane.note_cost(part.count, max(answer["seconds"], part.reading_seconds))
         elif job.error is None:
             job.error, job.error_records = _wire.error_from(answer), answer["records"]
         self._retire(part)
@@ -103,7 +105,12 @@ class Scheduler:
             job.lane.jobs.remove(job)
             if not job.lane.jobs:
                 self._lanes.remove(job.lane)
+                job.lane.busy.set(False)
             job.on_done(job)
+
+    def tick(self) -> None:
+        for lane in self._lanes:
+            lane.busy.set(True)
 
     def trim(self) -> None:
         """Give back the staging memory, for when no stream is left."""

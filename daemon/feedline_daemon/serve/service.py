@@ -1,13 +1,14 @@
 """Answers clients' requests. Whatever one of them sends, the others go on."""
 
 import logging
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 
 from feedline import DaemonError, FeedlineError, UsageError, __version__, _wire
 from feedline._wire import Message
 
-from . import recipes, requests
+from . import recipes, requests, status
 from .catalog import Catalog, Served
 from .loop import Loop
 from .sessions import Facilities, Session
@@ -17,6 +18,8 @@ _log = logging.getLogger("feedline")
 
 # After this long, a daemon that is still starting says so in its status instead of asking for patience.
 _QUIET_START_SECONDS = 5.0
+_CHECK_SECONDS = 10.0
+_SPARE_BACKGROUND_TASKS = 64
 
 
 class Service:
@@ -28,8 +31,18 @@ class Service:
         self._opening: dict[bytes, requests.Open] = {}
         self.sessions: dict[bytes, Session] = {}
         self.started = False
-        self.status: Callable[[], Message] = dict
+        self._background_tasks = 0
+        self._next_check = _CHECK_SECONDS
         shared.transport.on_request, shared.transport.on_gone = self._on_request, self._close
+
+    def status(self) -> Message:
+        return status.report(
+            self.sessions.values(), self._catalog.datasets.values(), self._shared, started=self.started
+        )
+
+    def _check_files(self) -> None:
+        for served in self._catalog.datasets.values():
+            served.check_files()
 
     def _on_request(self, peer: bytes, data: memoryview) -> None:
         self._answering(peer, lambda: self._handle(peer, requests.parse(data)))
@@ -48,7 +61,14 @@ class Service:
     def _in_background(
         self, peer: bytes, work: Callable[[], object], then: Callable[[Future], Message | None]
     ) -> None:
-        self._loop.in_background(work, lambda future: self._answering(peer, lambda: then(future)))
+        def finish(future: Future) -> None:
+            self._background_tasks -= 1
+            self._answering(peer, lambda: then(future))
+
+        if self._background_tasks >= self._settings.max_streams + _SPARE_BACKGROUND_TASKS:
+            raise DaemonError("the daemon has too many questions in hand; is its disk answering?")
+        self._background_tasks += 1
+        self._loop.in_background(work, finish)
 
     def _handle(self, peer: bytes, request: requests.Request) -> Message | None:
         session = self.sessions.get(peer)
@@ -58,11 +78,15 @@ class Service:
             case requests.Cancel() if session:
                 session.cancel(request.slot)
             case requests.Ping() if session or peer in self._opening:
+                if session:
+                    session.waited.add(request.waited)
                 return {"type": "pong"}
             case requests.Fetch() | requests.Cancel() | requests.Ping():
                 return {"type": "no_stream"}
             case requests.Status() if self.started or self._loop.clock > _QUIET_START_SECONDS:
-                return {"type": "status", "status": self.status()}
+                self._in_background(
+                    peer, self._check_files, lambda _: {"type": "status", "status": self.status()}
+                )
             case _ if not self.started:
                 return {"type": "wait"}
             case requests.Describe():
@@ -88,13 +112,13 @@ class Service:
             raise UsageError("this connection is already opening a stream")
         if len(self.sessions) + len(self._opening) >= limit:
             raise UsageError(f"the daemon has its limit of {limit} streams; close some, or raise max_streams")
-        self._opening[peer] = request
-        self._shared.transport.watch_sender(peer)
         self._in_background(
             peer,
             lambda: recipes.prepare(served, request.spec, self._settings.max_pixels),
             lambda future: self._finish_opening(peer, served, future),
         )
+        self._opening[peer] = request
+        self._shared.transport.watch_sender(peer)
 
     def _finish_opening(self, peer: bytes, served: Served, recipe: Future[recipes.Recipe]) -> Message | None:
         if (request := self._opening.pop(peer, None)) is None:
@@ -121,3 +145,17 @@ class Service:
         self._shared.handover.tick({session.stream_id for session in self.sessions.values()})
         if not self.sessions:
             self._shared.scheduler.trim()
+        self._forget_retired()
+        if self._loop.clock >= self._next_check:
+            self._next_check = math.inf
+            self._loop.in_background(self._check_files, self._schedule_check)
+
+    def _schedule_check(self, _: Future) -> None:
+        self._next_check = self._loop.clock + _CHECK_SECONDS
+
+    def _forget_retired(self) -> None:
+        if self._catalog.retired and not self._opening:
+            in_use = {session.served for session in self.sessions.values()}
+            for served in set(self._catalog.retired) - in_use:
+                self._catalog.retired.remove(served)
+                self._shared.crew.forget(served.resource)

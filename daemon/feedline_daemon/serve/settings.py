@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 
+from feedline import UsageError
 from feedline._local import MAX_WORKERS
 
 from ..imaging.limits import DEFAULT_MAX_PIXELS
@@ -32,4 +33,18 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_batch_bytes: Positive = 4 << 30
     max_streams: Positive = 1024
     max_pixels: Positive = DEFAULT_MAX_PIXELS
-    worker_timeout: Annotated[float, msgspec.Meta(gt=0)] = 20.0
+    worker_timeout: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 20.0
+    group: str | Annotated[int, msgspec.Meta(ge=0, lt=2**32 - 1)] | None = None
+    secret_key: str | None = None
+    allowed_keys: list[str] = []
+    insecure: bool = False
+    metrics: str | Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
+
+    @property
+    def metrics_address(self) -> tuple[str, int] | None:
+        if self.metrics is None:
+            return None
+        host, _, port = str(self.metrics).rpartition(":")
+        if not port.isdecimal() or int(port) > 65535 or "/" in host:
+            raise UsageError(f'metrics = {self.metrics!r} is wrong: write a port, or "HOST:PORT"')
+        return host.strip("[]") or "127.0.0.1", int(port)

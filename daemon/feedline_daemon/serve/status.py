@@ -1,17 +1,29 @@
 """What `feedline status` and `feed.status()` show."""
 
+import contextlib
 import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 
 from feedline import __version__
 from feedline._wire import Message
 
-from .catalog import Catalog
-from .service import Service
+from ..processes import usable_cores
+from . import verdict
+from .catalog import Served
+from .crew import Worker
 from .sessions import Facilities, Session
+
+_RESIDENT = re.compile(r"Rss(Anon|File):\s*(\d+) kB")
+# A worker that has died this often in a row before it was ready is not just unlucky.
+_BOOT_DEATHS_UNWELL = 3
 
 
 def _stream(session: Session) -> Message:
     return {
+        "id": session.stream_id[:4].hex(),
         "dataset": session.served.name,
         "rank": session.spec.rank,
         "world_size": session.spec.world_size,
@@ -20,30 +32,74 @@ def _stream(session: Session) -> Message:
         "step": session.position.step,
         "samples": int(session.samples.total),
         "samples_per_second": round(session.samples.rate(), 1),
+        "waiting": session.waited.share(),
         "waiting_seconds": round(session.waited.total, 3),
+        "making": session.recipe.lane.busy.share(),
         "bad_records": session.bad_records,
         "transport": "shared memory" if session.memory_socket else "socket",
     }
 
 
-def report(service: Service, catalog: Catalog, shared: Facilities) -> Message:
+def _worker(worker: Worker) -> Message:
+    return {
+        "role": worker.role,
+        "pid": worker.process.pid,
+        "ready": worker.ready,
+        "load": worker.busy.share(),
+        "restarts": worker.restarts,
+    }
+
+
+def _dataset(served: Served) -> Message:
+    described = served.manifest
+    return {
+        "name": served.name,
+        "path": served.settings.path,
+        "layout": described.layout,
+        "records": described.records,
+        "fingerprint": described.fingerprint,
+        "error": served.fault,
+    }
+
+
+def resident_memory(pids: Iterable[int]) -> Message:
+    """Mapped files are page cache, which the kernel takes back when it needs to."""
+    totals: Counter[str] = Counter()
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            for kind, size in _RESIDENT.findall(Path(f"/proc/{pid}/status").read_text()):
+                totals[kind] += int(size) << 10
+    return {"heap_bytes": totals["Anon"], "page_cache_bytes": totals["File"]}
+
+
+def report(
+    sessions: Iterable[Session], datasets: Iterable[Served], shared: Facilities, *, started: bool
+) -> Message:
+    datasets = list(datasets)
+    streams, workers = list(map(_stream, sessions)), list(map(_worker, shared.crew.workers))
+    problems = [] if started else ["the daemon is still starting"]
+    problems += [f"dataset {served.name!r}: {served.fault}" for served in datasets if served.fault]
+    problems += [
+        f"a {worker.role} keeps dying as it starts"
+        for worker in shared.crew.workers
+        if not worker.ready and worker.boot_deaths >= _BOOT_DEATHS_UNWELL
+    ]
+    bottleneck, line = verdict.judge(streams, workers, usable_cores())
     return {
         "pid": os.getpid(),
         "version": __version__,
         "endpoints": shared.transport.endpoints,
-        "datasets": [
-            {
-                "name": name,
-                "path": served.settings.path,
-                "layout": served.manifest.layout,
-                "records": served.manifest.records,
-            }
-            for name, served in catalog.datasets.items()
-        ],
-        "advice": [advice for served in catalog.datasets.values() if (advice := served.advice())],
-        "streams": [_stream(session) for session in service.sessions.values()],
-        "workers": [
-            {"role": worker.role, "pid": worker.process.pid, "restarts": worker.restarts}
-            for worker in shared.crew.workers
-        ],
+        "healthy": not problems,
+        "problems": problems,
+        "bottleneck": bottleneck,
+        "verdict": line,
+        "advice": [advice for served in datasets if (advice := served.advice())],
+        "datasets": list(map(_dataset, datasets)),
+        "streams": streams,
+        "workers": workers,
+        "memory": {
+            **resident_memory([os.getpid(), *(worker["pid"] for worker in workers)]),
+            "batch_bytes": shared.budget.in_use,
+            "batch_limit_bytes": shared.budget.total,
+        },
     }

@@ -10,6 +10,7 @@ from zmq.utils.monitor import recv_monitor_message
 from feedline import _wire
 
 from . import endpoints
+from .access import Access
 from .loop import Loop
 
 # Past the request limit, so that a client hears what it did wrong. A larger frame just ends its connection.
@@ -54,8 +55,8 @@ class Transport:
         loop.watch(self.router, self._receive)
         loop.watch(self._monitor, self._note_disconnect)
 
-    def bind(self, endpoint: str) -> None:
-        self.endpoints.append(endpoints.bind(self.router, endpoint, self._cleanup))
+    def bind(self, endpoint: str, access: Access) -> None:
+        self.endpoints.append(endpoints.bind(self.router, endpoint, access, self._cleanup))
 
     def _receive(self) -> None:
         for _ in range(_REQUESTS_AT_ONCE):

@@ -49,7 +49,7 @@ class Store:
     def check_files(self) -> None:
         """Shards may be absent, as on a node that holds only its own; all that is there must be whole."""
         for name, file in self._files.items():
-            if name in self.manifest.columns or os.path.lexists(file.path):
+            if name in self.manifest.columns or file.stamp or os.path.lexists(file.path):
                 file.check()
 
     def stamps(self) -> dict[str, Stamp]:

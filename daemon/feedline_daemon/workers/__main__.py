@@ -46,7 +46,7 @@ class Worker:
                 del self._definitions[number]
 
     def _answer(self, task: Message) -> None:
-        began, began_cpu = time.monotonic(), time.process_time()
+        began = time.monotonic()
         try:
             self._build_definitions(task)
             result = self._known[task["stream"]].run(task, self._known)
@@ -61,7 +61,7 @@ class Worker:
         except Exception:
             answer = _wire.error_message(DaemonError(f"a worker failed:\n{traceback.format_exc()}"))
             answer["records"] = []
-        answer["seconds"], answer["cpu_seconds"] = time.monotonic() - began, time.process_time() - began_cpu
+        answer["seconds"] = time.monotonic() - began
         self._channel.send(answer)
         if answer["type"] != "error":
             self._known[task["stream"]].afterwards(task)
