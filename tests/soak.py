@@ -52,7 +52,7 @@ def torment(daemon, seconds, rng):
     while (quarter := int((time.monotonic() - began) * QUARTERS / seconds)) < QUARTERS:
         time.sleep(rng.uniform(1, 5))
         with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-            samples[quarter].append((daemon.memory(), daemon.descriptors()))
+            samples[quarter].append((daemon.memory(), daemon.descriptors().total()))
             if quarter == 0 and rng.random() < 0.15:
                 daemon.kill()
                 daemon.start()
@@ -94,9 +94,8 @@ def main(minutes, pause, seed):
             ]
     print(", ".join(f"{count} x {kind}" for kind, count in sorted(kills.items())))
     for (via, _), result, expected in zip(STREAMS, results, unbroken, strict=True):
-        print(
-            f"{via}: {result[0]:,} batches, digest {result[1][:16]}: {'same' if result == expected else 'DIFFERENT'}"
-        )
+        outcome = "same" if result == expected else "DIFFERENT"
+        print(f"{via}: {result[0]:,} batches, digest {result[1][:16]}: {outcome}")
     memory, descriptors = (
         [statistics.median(each[kind] for each in quarter) for quarter in samples] for kind in (0, 1)
     )

@@ -4,11 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import cv2
@@ -196,8 +198,15 @@ class Daemon:
             )
         return total
 
-    def descriptors(self):
-        return sum(psutil.Process(pid).num_fds() for pid in (self.process.pid, *self.workers()))
+    def descriptors(self, *, of_data=True):
+        """Readers keep the files of a dataset open once they have read from them."""
+        targets = []
+        for pid in (self.process.pid, *self.workers()):
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    targets.append(os.readlink(link))
+        kinds = (re.sub(r"\d+", "", target) for target in targets)
+        return Counter(kind for kind in kinds if of_data or not re.search(r"\.mdb|/field-", kind))
 
     def kill(self):
         self.process.kill()
@@ -211,25 +220,27 @@ class Daemon:
             status = self.status()
             return not status["streams"] and all(worker["ready"] for worker in status["workers"])
 
+        def check_back():
+            children, workers = psutil.Process(self.process.pid).children(recursive=True), self.workers()
+            assert sorted(child.pid for child in children) == sorted(workers) and len(workers) == crew
+            for pid in (self.process.pid, *workers):
+                assert "memfd:feedline" not in Path(f"/proc/{pid}/maps").read_text()
+            assert not (more := self.descriptors(of_data=False) - descriptors), more
+            assert self.memory() < memory + (48 << 20)
+
         def is_back():
-            children = psutil.Process(self.process.pid).children(recursive=True)
-            mapped = any("memfd:feedline" in Path(f"/proc/{pid}/maps").read_text() for pid in self.workers())
-            same_crew = (
-                sorted(child.pid for child in children) == sorted(self.workers()) and len(children) == crew
-            )
-            # A worker keeps each file of a dataset open, and mapped, once it has read from it.
-            return (
-                same_crew
-                and not mapped
-                and self.descriptors() <= descriptors + 24
-                and self.memory() < memory + (48 << 20)
-            )
+            with contextlib.suppress(AssertionError):
+                check_back()
+                return True
 
         wait_until(is_idle)
-        crew, descriptors, memory = len(self.workers()), self.descriptors(), self.memory()
+        crew, descriptors, memory = len(self.workers()), self.descriptors(of_data=False), self.memory()
         yield self
         wait_until(is_idle)
-        wait_until(is_back)
+        try:
+            wait_until(is_back, 15)
+        except AssertionError:
+            check_back()  # says what is not
 
     def __enter__(self):
         return self

@@ -47,17 +47,17 @@ class Fetcher:
         wanted = [address, *later[:-1]]
         try:
             self._wait(lambda: address in self._answers, wanted)
-            answer = self._answers[address]
-            if consume or answer.payload is None:
+            answer, self._fruitless_opens = self._answers[address], 0
+            if answer.payload is None:
+                raise _wire.error_from(answer.header)
+            if consume:
                 del self._answers[address]
-                self._order(later if answer.payload is not None else [])
+                self._order(later)
         except BaseException:
-            # An interrupt may have come between a message and its bookkeeping.
+            # Start afresh next time: the fault may be mended by then, and an interrupt may have come
+            # between a message and its bookkeeping.
             self.close()
             raise
-        self._fruitless_opens = 0
-        if answer.payload is None:
-            raise _wire.error_from(answer.header)
         return answer
 
     def _hang_up(self) -> None:

@@ -114,7 +114,10 @@ def test_a_shard_damaged_while_served_is_an_error_for_that_dataset_alone(data, u
     copy = shutil.copytree(data, tmp_path / "copy")
     with Daemon({"data": data, "copy": copy}) as daemon, daemon.left_as_found():
         with daemon.connect() as feed:
-            stream, other = feed.stream("copy", on_error="skip", **SPEC), feed.stream("data", **SPEC)
+            stream, other = (
+                feed.stream("copy", on_error="skip", prefetch=2, **SPEC),
+                feed.stream("data", **SPEC),
+            )
             seen = digests(stream)
             damage(copy / "shard-00000.mdb", photos(1)[0])
             with pytest.raises(DatasetError, match="'copy'.*shard-00000.mdb") as raised:

@@ -54,6 +54,7 @@ class Session:
         self._handed_over: set[int] = set()
         self._jobs: dict[int, Job] = {}
         self._closed = False
+        self._last_logged = ""
 
     def fetch(self, request: Fetch) -> None:
         slot, shared = request.slot, self._shared
@@ -117,7 +118,8 @@ class Session:
             f"{self.served.store.name_record(index)} {remark}".strip() for index, remark in job.error_records
         )
         message = f"dataset {self.served.name!r}: {error}" + (f". Here {records}" if records else "")
-        if not isinstance(error, UsageError):
+        if not isinstance(error, UsageError) and message != self._last_logged:
+            self._last_logged = message
             _log.error("%s", message)
         self._send(slot, _wire.error_message(type(error)(message)))
 
