@@ -36,3 +36,9 @@ def choice(name: str, value: Any, allowed: Collection[str]) -> str:
     if not isinstance(value, str) or value not in allowed:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, allowed))}, not {reprlib.repr(value)}")
     return value
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"{name} must be text, not {reprlib.repr(value)}")
+    return str(value)

@@ -11,6 +11,7 @@ import numpy as np
 from . import _checks
 from . import ops as declared
 from ._errors import UsageError
+from ._field_ops import FieldOp
 from ._op_base import MAX_SIDE, height_and_width
 from ._op_base import Op as Op
 
@@ -48,6 +49,8 @@ def output_size(ops: Sequence[Op]) -> tuple[int, int] | None:
     for op in ops:
         if isinstance(op, _CROPS) or (isinstance(op, declared.Resize) and isinstance(op.size, tuple)):
             size = height_and_width("size", op.size)
+        elif isinstance(op, declared.Custom):
+            size = None
         elif isinstance(op, declared.Resize) and size is not None:
             height, width = fitted_sizes(op, np.array([size]))[0].tolist()
             size = height, width
@@ -118,6 +121,8 @@ def _check_order(ops: Sequence[Op]) -> None:
     _check_count(ops)
     normalized = False
     for op in ops:
+        if isinstance(op, FieldOp):
+            continue
         if normalized and isinstance(op, declared.Normalize):
             raise UsageError("a transform has one Normalize at most: merge the two")
         if normalized and not isinstance(op, _FLIPS):
@@ -140,7 +145,7 @@ def _why_not_an_op(value: object) -> str:
                 f"not torchvision's {name}: leave it out. Batches are arrays already, "
                 "and ops.Normalize(0, 1) gives floats from 0 to 1"
             )
-    remedy = f"The ops are {', '.join(_OP_TYPES)}; apply anything else to the batch in the trainer"
+    remedy = f"The ops are {', '.join(_OP_TYPES)}; for anything else, register a function and use ops.Custom"
     if callable(value):
         return f"which run in the daemon, so it cannot take {getattr(value, '__name__', name)}. {remedy}"
     return f"not {reprlib.repr(value)}. {remedy}"

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 
 from . import _checks, _op_base
 from ._errors import UsageError
+from ._field_ops import Captions, Custom, FixLength, Whiten
 from ._op_base import Op
 
 __all__ = [
+    "Captions",
     "CenterCrop",
+    "Custom",
+    "FixLength",
     "Normalize",
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
     "RandomVerticalFlip",
     "Resize",
+    "Whiten",
 ]
 
 
