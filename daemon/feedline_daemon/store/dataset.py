@@ -11,7 +11,7 @@ import numpy as np
 
 from feedline import DatasetError
 
-from . import columns
+from . import columns, sequences
 from .cells import CellReader
 from .columns import Column
 from .fields import Field
@@ -56,7 +56,9 @@ class Store:
         return {name: file.stamp for name, file in self._files.items() if file.stamp}
 
     def _open_column(self, field: Field, role: str, *, mapped: bool) -> Column:
-        name = self.manifest.column_name(field, role)
+        return self._open_file(self.manifest.column_name(field, role), mapped=mapped)
+
+    def _open_file(self, name: str, *, mapped: bool) -> Column:
         if name not in self.manifest.columns:
             raise DatasetError(f"the manifest of {self.directory} lacks {name}; pack the dataset again")
         return Column(self._files[name], self.manifest.columns[name], mapped=mapped)
@@ -164,6 +166,26 @@ class Store:
             return data.view(np.dtype(field.dtype)).reshape(-1, *field.row_shape)
         edges = self._open_column(field, "edges", mapped=False).whole().view("<i8").tolist()
         return [field.decode(data.data[start:stop]) for start, stop in itertools.pairwise(edges)]
+
+    def sequence_edges(self) -> np.ndarray | None:
+        """Sequence n is the records from edges[n] up to edges[n + 1]. Read and not mapped."""
+        if not self.manifest.sequences:
+            return None
+        edges = self._open_file(sequences.EDGES, mapped=False).whole().view("<i8")
+        covers = len(edges) == self.manifest.sequences + 1 and (edges[0], edges[-1]) == (
+            0,
+            self.manifest.records,
+        )
+        if not covers or (np.diff(edges) <= 0).any():
+            raise DatasetError(f"the sequences of {self.directory} do not match its manifest; pack it again")
+        return edges
+
+    def sequence_names(self) -> list[str]:
+        if not self.manifest.sequences:
+            return []
+        data = self._open_file(sequences.NAMES, mapped=False).whole().data
+        edges = self._open_file(sequences.NAME_EDGES, mapped=False).whole().view("<i8").tolist()
+        return [sequences.NAME_FIELD.decode(data[start:stop]) for start, stop in itertools.pairwise(edges)]
 
     def name_record(self, index: int) -> str:
         """For messages, so it maps nothing and does without what it cannot read."""

@@ -41,6 +41,15 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         assert self.is_regular
         return np.dtype(self.dtype).itemsize * math.prod(self.row_shape)
 
+    @property
+    def is_ragged(self) -> bool:
+        """Whether it holds numbers whose first length may vary."""
+        return self.dtype is not None and not self.is_regular
+
+    def length_of(self, value: Any) -> int:
+        """The first length of a ragged value. For a list of arrays, that of its longest item."""
+        return max(map(len, value), default=0) if self.many and self.shape else len(value)
+
     def renamed(self, name: str) -> "Field":
         return msgspec.structs.replace(self, name=name)
 

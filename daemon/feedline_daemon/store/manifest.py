@@ -56,6 +56,9 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     indexed_images: Count = 0
     seek_bytes: Count = 0
     origin: Origin | None = None
+    sequences: Count = 0
+    # For each field whose first length varies, the greatest. For a list of arrays, that of its items.
+    longest: dict[str, Count] = {}
 
     @property
     def mean_record_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""Writing a dataset, record by record."""
+"""Writing a dataset, record by record or in bulk."""
 
 import contextlib
 import struct
@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import lmdb
 import msgspec
+import numpy as np
 import xxhash
 
 from feedline import DatasetError
@@ -17,8 +18,11 @@ from .columns import ColumnWriter
 from .fields import Field
 from .files import sync
 from .manifest import Manifest
+from .sequences import SequenceWriter
 from .shards import DEFAULT_SHARD_BYTES, MAX_CELL_BYTES, ShardWriter
 from .staging import StagedDirectory
+
+_BULK_BYTES = 8 << 20
 
 _pack_offset = struct.Struct("<q").pack
 _pack_cell_identity = struct.Struct("<QQ").pack
@@ -54,7 +58,9 @@ class FieldWriter:
         self.content.update(_pack_cell_identity(length, checksum))
 
 
-def describe(writers: Sequence[FieldWriter], records: int, **details: Any) -> Manifest:
+def describe(
+    writers: Sequence[FieldWriter], records: int, sequences: SequenceWriter | None = None, **details: Any
+) -> Manifest:
     """Finish the columns, and return the manifest that goes with them."""
     fields = [writer.field for writer in writers]
     identity = [
@@ -64,15 +70,19 @@ def describe(writers: Sequence[FieldWriter], records: int, **details: Any) -> Ma
         details.get("classes"),
         details.get("vocabulary"),
     ]
+    columns = {column.path.name: column.finish() for writer in writers for column in writer.columns.values()}
+    if sequences:
+        sequence_columns = sequences.finish()
+        identity.append([column.checksum for column in sequence_columns.values()])
+        columns |= sequence_columns
     return Manifest(
         format=manifest.FORMAT,
         fingerprint=xxhash.xxh3_128_hexdigest(msgspec.json.encode(identity)),
         records=records,
         fields=fields,
         field_bytes={writer.field.name: writer.bytes for writer in writers},
-        columns={
-            column.path.name: column.finish() for writer in writers for column in writer.columns.values()
-        },
+        columns=columns,
+        sequences=sequences.count if sequences else 0,
         **details,
     )
 
@@ -93,6 +103,8 @@ class StoreWriter:
         self._staged = StagedDirectory(path)
         self._shards = ShardWriter(self._staged.path, shard_bytes)
         self._writers: list[FieldWriter] = []
+        self._sequences: SequenceWriter | None = None
+        self._longest: dict[str, int] = {}
         self._indexed_images = self._seek_bytes = 0
 
     def __enter__(self) -> Self:
@@ -120,35 +132,86 @@ class StoreWriter:
     def declare(self, fields: Sequence[Field]) -> None:
         with self._writing():
             self._writers = [FieldWriter(self._staged.path, *numbered) for numbered in enumerate(fields)]
+        self._longest = {field.name: 0 for field in fields if field.is_ragged}
 
     def append(self, values: Mapping[str, Any], seek_indexes: Mapping[str, bytes] | None = None) -> None:
-        encoded = [writer.field.encode(values[writer.field.name]) for writer in self._writers]
+        self._append_to(self._writers, values, seek_indexes or {})
+
+    def append_many(
+        self, columns: Mapping[str, Any], seek_indexes: Mapping[str, Sequence[bytes]] | None = None
+    ) -> None:
+        """Columns of equal length. It stores what `append` would, with no call for each small row."""
+        count = len(columns[self._writers[0].field.name])
+        others = [writer for writer in self._writers if writer.field.storage != "rows"]
+        try:
+            for writer in self._writers:
+                if writer not in others:
+                    self._write_rows(writer, columns[writer.field.name])
+            if not others:
+                self.records += count
+                return
+            for row in range(count):
+                values = {writer.field.name: columns[writer.field.name][row] for writer in others}
+                self._append_to(
+                    others, values, {name: each[row] for name, each in (seek_indexes or {}).items()}
+                )
+        except BaseException:
+            self.close()  # the columns no longer line up
+            raise
+
+    def _write_rows(self, writer: FieldWriter, rows: Any) -> None:
+        step = _BULK_BYTES // max(1, writer.field.row_bytes)
+        with self._writing():
+            for start in range(0, len(rows), step):
+                writer.write(np.asarray(rows[start : start + step], writer.field.dtype).tobytes())
+
+    def _append_to(
+        self, writers: Sequence[FieldWriter], values: Mapping[str, Any], seek_indexes: Mapping[str, bytes]
+    ) -> None:
+        encoded = [writer.field.encode(values[writer.field.name]) for writer in writers]
         if (largest := max(map(len, encoded))) > MAX_CELL_BYTES:
             raise DatasetError(f"record {self.records} has a value of {largest:,} bytes; the limit is 1 GiB")
         with self._writing():
-            for writer, data in zip(self._writers, encoded, strict=True):
+            for writer, data in zip(writers, encoded, strict=True):
                 name = writer.field.name
+                if name in self._longest:
+                    self._longest[name] = max(self._longest[name], writer.field.length_of(values[name]))
                 if writer.field.storage != "cells":
                     writer.write(data)
                     continue
                 writer.note_cell(len(data), self._shards.add(name, writer.columns["cells"], data))
                 if "seek" in writer.columns:
-                    seek_index = seek_indexes.get(name, b"") if seek_indexes else b""
+                    seek_index = seek_indexes.get(name, b"")
                     self._shards.add(name, writer.columns["seek"], seek_index)
                     self._indexed_images += bool(seek_index)
                     self._seek_bytes += len(seek_index)
             self._shards.end_record()
         self.records += 1
 
+    @property
+    def records_in_sequences(self) -> int:
+        return self._sequences.records if self._sequences else 0
+
+    def end_sequence(self, name: str | None = None) -> None:
+        """Make a sequence of the records since the last one, if there are any. Its default name is its number."""
+        if self.records > self.records_in_sequences:
+            with self._writing():
+                self._sequences = self._sequences or SequenceWriter(self._staged.path)
+                self._sequences.add(self.records, name)
+
     def finish(self, *, classes: list[str] | None = None, vocabulary: list[str] | None = None) -> Manifest:
         if not self.records:
             raise DatasetError(f"there are no records to write to {self._staged.target}")
+        if self._sequences:
+            self.end_sequence()
         with self._writing():
             self._shards.end_shard()
             described = describe(
                 self._writers,
                 self.records,
+                self._sequences,
                 shards=self._shards.shards,
+                longest=self._longest,
                 classes=classes,
                 vocabulary=vocabulary,
                 indexed_images=self._indexed_images,
