@@ -11,6 +11,7 @@ from ._errors import UsageError
 
 MAX_SIDE = 16384
 INTERPOLATIONS = ("bilinear", "nearest", "nearest-exact", "linear", "bicubic", "lanczos", "area", "box")
+PADDING_MODES = ("constant", "edge", "reflect", "symmetric")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Op:
     def _store(self, **checked: object) -> None:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+
+class FinalOp(Op):
+    """Turns uint8 pixels into floats. A transform has one at most."""
 
 
 def items(name: str, value: Any, counts: tuple[int, ...], wanted: str) -> tuple[Any, ...]:
@@ -68,3 +73,30 @@ def filter_name(op_name: str, interpolation: Any, antialias: Any) -> str:
         )
     name = getattr(interpolation, "value", interpolation)  # torchvision's InterpolationMode
     return _checks.choice(f"{op_name}'s interpolation", name, INTERPOLATIONS)
+
+
+def number_range(name: str, value: Any, low: float, high: float) -> tuple[float, float]:
+    ends = items(name, value, (2,), "a pair (low, high)")
+    first, last = (_checks.number(name, end, low, high) for end in ends)
+    if first > last:
+        raise UsageError(f"{name} must be (low, high) with low <= high, not {(first, last)}")
+    return first, last
+
+
+def spread(name: str, value: Any, middle: float, low: float, high: float) -> tuple[float, float]:
+    """A range given as (low, high), or as one distance to either side of `middle`."""
+    found = items(name, value, (1, 2), "one number or a pair (low, high)")
+    if len(found) == 2:
+        return number_range(name, found, low, high)
+    distance = _checks.number(name, found[0], 0, high - middle)
+    return max(middle - distance, low), middle + distance
+
+
+def fill_color(name: str, value: Any) -> tuple[int, ...]:
+    levels = per_channel(name, 0 if value is None else value)
+    return tuple(_checks.integer(name, level, 0, 255) for level in levels)
+
+
+def warp_filter_name(op_name: str, interpolation: Any) -> str:
+    name = getattr(interpolation, "value", interpolation)
+    return _checks.choice(f"{op_name}'s interpolation", name, ("nearest", "bilinear", "bicubic"))

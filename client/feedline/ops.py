@@ -9,19 +9,44 @@ from dataclasses import dataclass
 from . import _checks, _op_base
 from ._errors import UsageError
 from ._field_ops import Captions, Custom, FixLength, Whiten
-from ._op_base import Op
+from ._geometric_ops import Pad, RandomAffine, RandomRotation, RandomScale
+from ._op_base import FinalOp, Op
+from ._pixel_ops import (
+    ColorJitter,
+    Cutout,
+    GaussianBlur,
+    GaussianNoise,
+    RandomErasing,
+    RandomGrayscale,
+    Standardize,
+)
+from ._policy_ops import RandAugment, RandomApply, TrivialAugmentWide
 
 __all__ = [
     "Captions",
     "CenterCrop",
+    "ColorJitter",
     "Custom",
+    "Cutout",
     "FixLength",
+    "GaussianBlur",
+    "GaussianNoise",
     "Normalize",
+    "Pad",
+    "RandAugment",
+    "RandomAffine",
+    "RandomApply",
     "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomScale",
     "RandomVerticalFlip",
     "Resize",
+    "Standardize",
+    "TrivialAugmentWide",
     "Whiten",
 ]
 
@@ -109,14 +134,14 @@ class RandomCrop(Op):
     padding_mode: str = "constant"
 
     def __post_init__(self) -> None:
-        fill = _op_base.per_channel("RandomCrop's fill", self.fill)
-        modes = ("constant", "edge", "reflect", "symmetric")
         self._store(
             size=_op_base.height_and_width("RandomCrop's size", self.size),
             padding=_op_base.borders("RandomCrop's padding", self.padding),
             pad_if_needed=_checks.flag("RandomCrop's pad_if_needed", self.pad_if_needed),
-            fill=tuple(_checks.integer("RandomCrop's fill", level, 0, 255) for level in fill),
-            padding_mode=_checks.choice("RandomCrop's padding_mode", self.padding_mode, modes),
+            fill=_op_base.fill_color("RandomCrop's fill", self.fill),
+            padding_mode=_checks.choice(
+                "RandomCrop's padding_mode", self.padding_mode, _op_base.PADDING_MODES
+            ),
         )
 
 
@@ -141,11 +166,11 @@ class RandomVerticalFlip(Op):
 
 
 @dataclass(frozen=True)
-class Normalize(Op):
+class Normalize(FinalOp):
     """Turn each uint8 value into `(value / 255 - mean) / std`, as float32 or float16.
 
     `mean` and `std` are in 0-1 units and in RGB order, whatever the stream's `color`.
-    Only flips may follow. `inplace` has no effect.
+    Only flips, RandomErasing and Cutout may follow. `inplace` has no effect.
     """
 
     mean: float | Sequence[float]

@@ -14,7 +14,7 @@ class Geometry:
     """
 
     def __init__(self, sizes: np.ndarray) -> None:
-        self.box_size = self.resized_size = self.size = sizes
+        self._source_size = self.box_size = self.resized_size = self.size = sizes
         self.box_corner = self.window_corner = np.zeros_like(sizes)
         self.flips = np.zeros(sizes.shape, bool)
         self.fill = BLACK
@@ -43,6 +43,11 @@ class Geometry:
         self.window_corner = np.zeros_like(self.window_corner)
         self.resized_size = self.size = size
         return True
+
+    def only_flips(self) -> np.ndarray:
+        """Which images are neither cropped, padded nor resized."""
+        whole = (self.box_size == self._source_size) & (self.resized_size == self._source_size)
+        return np.asarray((whole & (self.size == self._source_size) & (self.window_corner == 0)).all(axis=1))
 
     def describe(self, jobs: np.ndarray) -> None:
         """Write the geometry into the kernel's jobs, one for each image."""

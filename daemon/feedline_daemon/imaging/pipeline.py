@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from feedline import _checks
+from feedline._op_base import FinalOp
 from feedline._op_wire import Op, check_color, find_normalize
 
 from ..hashing import derive
@@ -21,13 +22,14 @@ class Pipeline:
         check_color(ops, color)
         planar = _checks.choice("layout", layout, ("nchw", "nhwc")) == "nchw"
         normalize = find_normalize(ops)
+        self._standardize = normalize is None and any(isinstance(op, FinalOp) for op in ops)
         if normalize is None:
-            self._format = PixelFormat(planar, color)
+            self._format = PixelFormat(planar, color, "float32" if self._standardize else "uint8")
         else:
             mean, std = np.asarray(normalize.mean), np.asarray(normalize.std)
             scale, bias = tuple((1 / (255 * std)).tolist()), tuple((-mean / std).tolist())
             self._format = PixelFormat(planar, color, str(normalize.dtype), scale, bias)
-        self._numbered_ops = [(number, op) for number, op in enumerate(ops) if op is not normalize]
+        self._ops = tuple(ops)
         self._exif, self._max_pixels = exif, max_pixels
         self.dtype = np.dtype(self._format.dtype)
 
@@ -39,6 +41,9 @@ class Pipeline:
         """
         sources = Sources(data, spans, exif=self._exif, max_pixels=self._max_pixels)
         images = Images(sources, self._max_pixels)
-        for number, op in self._numbered_ops:
-            transforms.apply(op, images, derive(keys, number))
-        return Pending(images, self._format)
+        for number, op in enumerate(self._ops):
+            if isinstance(op, FinalOp):
+                images.normalized = True
+            else:
+                transforms.apply(op, images, derive(keys, number))
+        return Pending(images, self._format, standardize=self._standardize)

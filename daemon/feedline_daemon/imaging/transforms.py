@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from feedline import ops
 from feedline._op_wire import Op, fitted_sizes
 
-from ..hashing import derive, uniform
+from ..hashing import derive
+from . import erasing, photometric, policies, warps
+from .draws import between, fractions, random_corner
 from .images import Images, format_size
 
 _CROP_TRIES = 10
@@ -36,13 +38,10 @@ def apply(op: Op, images: Images, keys: np.ndarray) -> None:
     _TRANSFORMS[type(op)](op, images, keys)
 
 
-def _draws(keys: np.ndarray, count: int) -> np.ndarray:
-    """[n, count] numbers in [0, 1)."""
-    return uniform(derive(keys[:, None], np.arange(count)))
-
-
-def _random_corner(draws: np.ndarray, room: np.ndarray) -> np.ndarray:
-    return (draws * (room + 1)).astype(np.int64)
+def _random_apply(op: ops.RandomApply, images: Images, keys: np.ndarray) -> None:
+    with images.only(fractions(keys, 1)[:, 0] < op.p):
+        for number, inner in enumerate(op.transforms, start=1):
+            apply(inner, images, derive(keys, number))
 
 
 def _random_resized_crop(op: ops.RandomResizedCrop, images: Images, keys: np.ndarray) -> None:
@@ -54,7 +53,7 @@ def random_boxes(
     op: ops.RandomResizedCrop, sizes: np.ndarray, keys: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Corners and sizes. Draws 0 and 1 place the box; each try then takes one for area and one for shape."""
-    draws = _draws(keys, 2 + 2 * _CROP_TRIES)
+    draws = fractions(keys, 2 + 2 * _CROP_TRIES)
     (least, most), (narrowest, widest) = op.scale, op.ratio
     height, width = sizes[:, :1], sizes[:, 1:]
     areas = height * width * (least + (most - least) * draws[:, 2::2])
@@ -64,7 +63,7 @@ def random_boxes(
 
     first_fit = np.arange(len(keys)), fits.argmax(axis=1)
     boxes = np.stack([heights[first_fit], widths[first_fit]], axis=1).astype(np.int64)
-    corners = _random_corner(draws[:, :2], sizes - boxes)
+    corners = random_corner(draws[:, :2], sizes - boxes)
     unlucky = ~fits[first_fit]
     if unlucky.any():
         central = np.rint(np.hstack([width / narrowest, height * widest])).clip(1, sizes).astype(np.int64)
@@ -74,6 +73,11 @@ def random_boxes(
 
 def _resize(op: ops.Resize, images: Images, keys: np.ndarray) -> None:
     _resize_with(op.interpolation, images, fitted_sizes(op, images.sizes))
+
+
+def _random_scale(op: ops.RandomScale, images: Images, keys: np.ndarray) -> None:
+    sizes = np.rint(images.sizes * between(op.scale, fractions(keys, 1))).astype(np.int64)
+    _resize_with(op.interpolation, images, np.maximum(sizes, 1))
 
 
 def _resize_with(interpolation: str, images: Images, size: ArrayLike) -> None:
@@ -91,8 +95,7 @@ def _center_crop(op: ops.CenterCrop, images: Images, keys: np.ndarray) -> None:
 
 
 def _random_crop(op: ops.RandomCrop, images: Images, keys: np.ndarray) -> None:
-    left, top, right, bottom = np.asarray(op.padding).tolist()
-    _pad(op, images, np.array([top, left]), np.array([bottom, right]))
+    _pad_borders(op, images, keys)
     if op.pad_if_needed:
         missing = np.maximum(op.size - images.sizes, 0)
         _pad(op, images, missing, missing)  # torchvision adds all that is missing to each side
@@ -104,10 +107,15 @@ def _random_crop(op: ops.RandomCrop, images: Images, keys: np.ndarray) -> None:
             "(height x width, with any padding); pass pad_if_needed=True, or put a Resize first"
         ),
     )
-    images.crop(_random_corner(_draws(keys, 2), np.maximum(room, 0)), op.size)
+    images.crop(random_corner(fractions(keys, 2), np.maximum(room, 0)), op.size)
 
 
-def _pad(op: ops.RandomCrop, images: Images, before: np.ndarray, after: np.ndarray) -> None:
+def _pad_borders(op: ops.Pad | ops.RandomCrop, images: Images, keys: np.ndarray) -> None:
+    left, top, right, bottom = np.asarray(op.padding).tolist()
+    _pad(op, images, np.array([top, left]), np.array([bottom, right]))
+
+
+def _pad(op: ops.Pad | ops.RandomCrop, images: Images, before: np.ndarray, after: np.ndarray) -> None:
     if not before.any() and not after.any():
         return
     sizes = images.sizes + before + after
@@ -125,18 +133,31 @@ def _pad(op: ops.RandomCrop, images: Images, before: np.ndarray, after: np.ndarr
 
 
 def _horizontal_flip(op: ops.RandomHorizontalFlip, images: Images, keys: np.ndarray) -> None:
-    images.flip((_draws(keys, 1) < op.p) & [False, True])
+    images.flip((fractions(keys, 1) < op.p) & [False, True])
 
 
 def _vertical_flip(op: ops.RandomVerticalFlip, images: Images, keys: np.ndarray) -> None:
-    images.flip((_draws(keys, 1) < op.p) & [True, False])
+    images.flip((fractions(keys, 1) < op.p) & [True, False])
 
 
 _TRANSFORMS: dict[type[Op], Callable[[Any, Images, np.ndarray], None]] = {
     ops.CenterCrop: _center_crop,
+    ops.ColorJitter: photometric.color_jitter,
+    ops.Cutout: erasing.cutout,
+    ops.GaussianBlur: photometric.gaussian_blur,
+    ops.GaussianNoise: photometric.gaussian_noise,
+    ops.Pad: _pad_borders,
+    ops.RandAugment: policies.rand_augment,
+    ops.RandomAffine: warps.random_affine,
+    ops.RandomApply: _random_apply,
     ops.RandomCrop: _random_crop,
+    ops.RandomErasing: erasing.random_erasing,
+    ops.RandomGrayscale: photometric.random_grayscale,
     ops.RandomHorizontalFlip: _horizontal_flip,
     ops.RandomResizedCrop: _random_resized_crop,
+    ops.RandomRotation: warps.random_rotation,
+    ops.RandomScale: _random_scale,
     ops.RandomVerticalFlip: _vertical_flip,
     ops.Resize: _resize,
+    ops.TrivialAugmentWide: policies.trivial_augment_wide,
 }
