@@ -14,8 +14,11 @@ from .demo import demo
 from .keygen import keygen
 from .looking import index, inspect, verify
 from .pack import pack
+from .pack_captions import captions
 from .serve import serve
 from .status import status
+
+pack.add_command(captions)
 
 
 class _Commands(click.Group):
