@@ -11,7 +11,7 @@ import click
 
 from feedline import FeedlineError
 
-from . import BenchmarkError, corpus, machine, report, runner, seek_index
+from . import BenchmarkError, corpus, machine, report, runner, seek_index, windows
 from .contestants import CONTESTANTS
 from .workloads import WORKLOADS
 
@@ -23,7 +23,7 @@ def _contestants(_context: click.Context, _option: click.Parameter, given: tuple
     return [name for name in CONTESTANTS if name in names or not names]
 
 
-@click.command(context_settings={"show_default": True})
+@click.command("photos", context_settings={"show_default": True})
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--workload", type=click.Choice(list(WORKLOADS)), default="train", help="The work to time.")
 @click.option(
@@ -38,7 +38,7 @@ def _contestants(_context: click.Context, _option: click.Parameter, given: tuple
 )
 @click.option("--deadline", type=click.IntRange(1), default=600, help="Seconds for packing or one timing.")
 @click.option("--json", "as_json", is_flag=True, help="Print every timing as JSON, in place of Markdown.")
-def main(
+def photos_command(
     folder: Path,
     workload: str,
     only: list[str],
@@ -50,7 +50,7 @@ def main(
     deadline: int,
     as_json: bool,
 ) -> None:
-    """Time feedline and its peers on the JPEGs under FOLDER."""
+    """Time feedline and its peers on the JPEGs under FOLDER. See also `scripts/bench windows`."""
     if records % (batch_size := WORKLOADS[workload].batch_size):
         raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
     if work and work.resolve().is_relative_to(folder.resolve()):
@@ -76,4 +76,7 @@ def main(
 
 
 if __name__ == "__main__":
-    main(prog_name="scripts/bench")
+    others = {"windows": windows.main}
+    if sys.argv[1:2] and sys.argv[1] in others:
+        others[sys.argv[1]](sys.argv[2:], prog_name=f"scripts/bench {sys.argv[1]}")
+    photos_command(prog_name="scripts/bench")

@@ -123,7 +123,7 @@ def flip_a_bit(directory, content):
 def digest(batch):
     hashed = hashlib.sha256(repr((batch.epoch, batch.step)).encode())
     for value in (batch.index, batch.valid, *batch.values()):
-        hashed.update(repr(value).encode() if isinstance(value, list) else value.tobytes())
+        hashed.update(repr(value).encode() if isinstance(value, list | int) else value.tobytes())
     return hashed.hexdigest()
 
 

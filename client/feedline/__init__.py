@@ -1,6 +1,6 @@
 """The feedline client: connect to a daemon, or start a private one, and iterate training batches."""
 
-from . import ops
+from . import ops, samplers
 from ._batch import Batch
 from ._errors import BadRecordError, DaemonError, DatasetError, FeedlineError, StateError, UsageError
 from ._feed import DatasetInfo, Feed, connect
@@ -23,4 +23,5 @@ __all__ = [
     "connect",
     "local",
     "ops",
+    "samplers",
 ]

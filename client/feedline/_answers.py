@@ -52,7 +52,7 @@ class Answer:
         index, valid = header["index"], header["valid"]
         if bad_rows := [bad["row"] for bad in header["bad"]]:
             _fill(bad_rows, [values[name] for name in header["fields"]], index, valid)
-        fields = {name: values[name] for name in header["fields"]}
+        fields = {name: values[name] for name in header["fields"]} | header["batch_values"]
         return Batch(fields, index=index, valid=valid, epoch=address.epoch, step=address.step)
 
 

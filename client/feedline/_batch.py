@@ -36,10 +36,7 @@ class Batch(Mapping[str, Any]):
         return len(self._fields)
 
     def __repr__(self) -> str:
-        shown = (
-            f"{name}: list[{len(value)}]" if isinstance(value, list) else f"{name}: {_summary(value)}"
-            for name, value in self._fields.items()
-        )
+        shown = (f"{name}: {_summary(value)}" for name, value in self._fields.items())
         return f"<Batch epoch {self.epoch}, step {self.step}; {', '.join(shown)}>"
 
     def torch(self, device: Any = None) -> "Batch":
@@ -62,11 +59,13 @@ class Batch(Mapping[str, Any]):
         )
 
 
-def _summary(array: Any) -> str:
-    return f"{array.dtype}{list(array.shape)}"
+def _summary(value: Any) -> str:
+    if isinstance(value, list):
+        return f"list[{len(value)}]"
+    return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else repr(value)
 
 
 def _map_arrays(convert: Callable[[np.ndarray], Any], value: Any) -> Any:
     if isinstance(value, list):
         return [_map_arrays(convert, item) for item in value]
-    return value if isinstance(value, str) else convert(value)
+    return value if isinstance(value, str | int) else convert(value)

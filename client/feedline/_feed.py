@@ -1,21 +1,24 @@
 """A connection to one daemon or several, from which streams are opened."""
 
+import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from . import _ranks
-from ._checks import choice, flag, integer, number
+from ._checks import choice, flag, integer, number, text
 from ._endpoints import endpoint_list
 from ._errors import UsageError
 from ._keys import KeyFile, client_keys
 from ._op_wire import to_wire
+from ._selection import sampler_to_wire, where_to_wire
 from ._sockets import Route
 from ._stream import Stream
 
 MAX_BATCH_SIZE = 1 << 20
 MAX_PREFETCH = 64
+MAX_VIEWS = 256
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,26 @@ class DatasetInfo:
 
     def __len__(self) -> int:
         return self.records
+
+    def decode(self, labels: Any) -> Any:
+        """The class names of labels, in the same shape: a name, or lists of them."""
+        return _look_up(labels, self.classes, f"dataset {self.name!r} has no such class name")
+
+    def sentence(self, tokens: Any) -> str:
+        """The words of one caption, up to its end token."""
+        words = _look_up(tokens, self.vocabulary, f"dataset {self.name!r} has no such word")
+        return " ".join(
+            word for word in itertools.takewhile("<end>".__ne__, words) if word not in ("<pad>", "<start>")
+        )
+
+
+def _look_up(numbers: Any, names: list[str] | None, problem: str) -> Any:
+    numbers = numbers.tolist() if hasattr(numbers, "tolist") else numbers
+    if isinstance(numbers, list | tuple):
+        return [_look_up(each, names, problem) for each in numbers]
+    if not names or not isinstance(numbers, int) or not 0 <= numbers < len(names):
+        raise UsageError(f"{problem}: {numbers!r} is not one of its {len(names or ())}")
+    return names[numbers]
 
 
 class Feed:
@@ -67,7 +90,7 @@ class Feed:
         return self._open_route().ask("status")["status"]
 
     def dataset(self, name: str) -> DatasetInfo:
-        answer = self._open_route().ask("describe", dataset=_text("the dataset's name", name))
+        answer = self._open_route().ask("describe", dataset=text("the dataset's name", name))
         return DatasetInfo(name, *(answer[key] for key in list(DatasetInfo.__dataclass_fields__)[1:]))
 
     def stream(
@@ -78,7 +101,9 @@ class Feed:
         shuffle: bool = False,
         seed: int = 0,
         transform: Sequence[Any] = (),
+        sampler: Any = None,
         fields: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
         last: str = "short",
         layout: str = "nchw",
         color: str = "rgb",
@@ -92,6 +117,9 @@ class Feed:
         chunk_bytes: int | None = None,
         shuffle_window: int | None = None,
         prefetch: int | None = None,
+        steps: int | None = None,
+        views: int | None = None,
+        replacement: bool = False,
     ) -> Stream:
         """Open this rank's stream of a dataset. docs/client.md explains each argument."""
         spec = {
@@ -108,11 +136,16 @@ class Feed:
             "chunk_bytes": _optional("chunk_bytes", chunk_bytes, 2**40),
             "shuffle_window": _optional("shuffle_window", shuffle_window, 2**40),
             "prefetch": _optional("prefetch", prefetch, MAX_PREFETCH),
+            "sampler": None if sampler is None else sampler_to_wire(sampler),
+            "where": None if where is None else where_to_wire(where),
+            "steps": _optional("steps", steps, 2**40),
+            "views": _optional("views", views, MAX_VIEWS),
+            "replacement": flag("replacement", replacement),
             **_ranks.resolve(rank, world_size, nodes)._asdict(),
         }
         stream = Stream(
             self._open_route(),
-            _text("the dataset's name", name),
+            text("the dataset's name", name),
             spec,
             on_error=choice("on_error", on_error, ("raise", "skip")),
             max_errors=integer("max_errors", max_errors),
@@ -143,12 +176,6 @@ def _optional(name: str, value: int | None, high: int) -> int | None:
     return None if value is None else integer(name, value, 1, high)
 
 
-def _text(what: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise UsageError(f"{what} must be text, not {value!r}")
-    return value
-
-
 def _names(fields: Any) -> list[str]:
     names = fields if isinstance(fields, list | tuple | dict) else [fields]
-    return list(dict.fromkeys(_text("each of fields", name) for name in names))
+    return list(dict.fromkeys(text("each of fields", name) for name in names))

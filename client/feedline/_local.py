@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _ranks, _wire
@@ -113,12 +113,14 @@ def local(
     decoders: int | None = None,
     readers: int | None = None,
     max_pixels: int | None = None,
+    ops: Mapping[str, str | Callable[..., Any]] | None = None,
 ) -> Feed:
     """A feed over a private daemon that serves `datasets`, a mapping of name to path.
 
     For somebody else's LMDB the value may be a mapping of "path" and any of "layout", "pixel_order" and
     "resolution". It needs no `__main__` guard. By default the ranks of a node divide its usable cores
-    between them, unless the launcher bound each rank to cores of its own.
+    between them, unless the launcher bound each rank to cores of its own. `ops` registers functions for
+    ops.Custom, each by its import path, "module:function".
     """
     if importlib.util.find_spec("feedline_daemon") is None:
         raise UsageError("local() needs the whole product, and only the client is installed; use connect()")
@@ -131,6 +133,8 @@ def local(
             "datasets": {name: _dataset(name, source) for name, source in datasets.items()},
             "decoders": None if decoders is None else integer("decoders", decoders, 1, MAX_WORKERS),
             "readers": None if readers is None else integer("readers", readers, 1, MAX_WORKERS),
+            "ops": {name: _import_path(name, function) for name, function in (ops or {}).items()},
+            "python_path": [os.path.abspath(folder) for folder in sys.path] if ops else [],
             **({} if max_pixels is None else {"max_pixels": integer("max_pixels", max_pixels, 1, 2**40)}),
         }
     )
@@ -141,6 +145,20 @@ def local(
         lifeline.stop()
         raise
     return Feed(Route([daemon.endpoint], _TIMEOUT_SECONDS, on_silence=lifeline.revive), lifeline.stop)
+
+
+def _import_path(name: object, function: object) -> str:
+    path = (
+        function
+        if isinstance(function, str)
+        else f"{getattr(function, '__module__', '')}:{getattr(function, '__qualname__', '<>')}"
+    )
+    if not isinstance(name, str) or path.startswith("__main__") or "<" in path:
+        raise UsageError(
+            f"the op {name!r} runs in other processes, which import it; put it at the top of a module other "
+            'than the main script, and name it as "module:function"'
+        )
+    return path
 
 
 def _dataset(name: object, source: object) -> dict[str, Any]:

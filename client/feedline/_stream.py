@@ -2,13 +2,16 @@
 
 import logging
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
+
+import numpy as np
 
 from . import _state
 from ._answers import Address, Answer, History, Shape
 from ._batch import Batch
 from ._checks import integer
+from ._collect import collect
 from ._errors import BadRecordError, StateError, UsageError
 from ._fetcher import Fetcher
 from ._sockets import Route
@@ -37,11 +40,18 @@ class Stream:
         self._loops_made = 0
         self._newest_begun = 0
         self._running: weakref.ref[_Loop] | None = None
+        if short := self.counts.get("short_sequences"):
+            _log.warning("%d sequence(s) of %r are shorter than a window, and give none", short, name)
 
     @property
     def epoch(self) -> int:
         """The epoch that the next loop runs."""
         return self._next_loop.epoch
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The `records` selected and, where they apply, `samples`, `sequences` and `short_sequences`."""
+        return dict(self._fetcher.opened["counts"])
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""
@@ -78,6 +88,13 @@ class Stream:
         loop = self._running() if self._running else None
         address = self._position if loop and not loop.finished else self._next_loop
         return self._fetch(address, consume=False).batch(address, consume=False)
+
+    def collect(self, function: Callable[[Batch], Any], *, progress: bool = True) -> tuple[Any, np.ndarray]:
+        """Run a function over one epoch. It returns an array, or a dict of them, with a row for each sample.
+
+        Returns those outputs without filler rows, joined in record order, and this rank's record indices.
+        """
+        return collect(self, len(self), function, progress)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed over, as plain JSON. One rank's serves all ranks."""

@@ -1,14 +1,20 @@
-"""The feedline daemon. From Python, its one use is to write datasets."""
+"""The feedline daemon. From Python, it writes and reads datasets."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .pack.dataset_writer import DatasetWriter
+    from .survey.reading import Dataset
+    from .workers.preview import run_transform
 
-__all__ = ["DatasetWriter"]
+__all__ = ["Dataset", "DatasetWriter", "run_transform"]
 
-_MODULES = {"DatasetWriter": ".pack.dataset_writer"}
+_MODULES = {
+    "run_transform": ".workers.preview",
+    "Dataset": ".survey.reading",
+    "DatasetWriter": ".pack.dataset_writer",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+_DRAWS = 3  # the plan numbers its other uses of a seed around this
 _MASK = 2**64 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
 _FIRST, _SECOND = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
@@ -34,3 +35,8 @@ def derive(keys: np.ndarray | int, counters: np.ndarray | int) -> np.ndarray:
 def uniform(keys: np.ndarray) -> np.ndarray:
     """A float64 in [0, 1) for each key."""
     return (keys >> np.uint64(11)) * 2.0**-53
+
+
+def draw_keys(seed: int, epoch: int, index: np.ndarray, occurrence: np.ndarray | int = 0) -> np.ndarray:
+    """The source of every random draw for each of these records."""
+    return derive(derive(key_of(seed, epoch, _DRAWS), index), occurrence)

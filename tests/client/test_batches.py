@@ -126,7 +126,7 @@ def test_torch_shares_memory_and_allows_writes(feed):
 
 
 def test_unequal_images_are_named_with_the_remedy(feed):
-    with pytest.raises(UsageError, match=r"Resize.*'0\.jpg'\) is 64x40.*'5\.jpg'\) is 64x48"):
+    with pytest.raises(UsageError, match=r"(?s)Resize.*'0\.jpg'.*\(3, 40, 64\).*'5\.jpg'.*\(3, 48, 64\)"):
         list(feed.stream("unequal", batch_size=8))
     assert [batch["image"].shape[2] for batch in feed.stream("unequal", batch_size=1)] == [40] * 5 + [
         48,

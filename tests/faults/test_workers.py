@@ -65,7 +65,7 @@ def test_a_read_that_never_ends_is_an_error_and_is_not_skipped(data, tmp_path):
     environment = flawed_workers(tmp_path, "reader", on_record("reader", 0, "time.sleep(999)"))
     with (
         Daemon({"data": data}, env=environment, config="worker_timeout = 1") as daemon,
-        pytest.raises(DatasetError, match="check the disk.*'0.jpg'"),
+        pytest.raises(DatasetError, match="(?s)check the disk.*'0.jpg'"),
     ):
         daemon.connect().stream("data", batch_size=1, on_error="skip", prefetch=1).peek()
 

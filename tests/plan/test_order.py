@@ -3,15 +3,21 @@ import pytest
 
 from feedline import StateError, UsageError
 from feedline._answers import Address, Shape
-from feedline_daemon.hashing import derive, key_of
+from feedline_daemon.hashing import derive, draw_keys, key_of
 from feedline_daemon.plan.permutation import permute
+from feedline_daemon.plan.population import Population
+from feedline_daemon.plan.samples import Items
 from feedline_daemon.plan.shuffle import ChunkShuffle, chunking
-from feedline_daemon.plan.stream import Plan, draw_keys
+from feedline_daemon.plan.stream import DealtPlan
+
+
+def plain_plan(order, shape, rank, last):
+    return DealtPlan(Items(order, Population(order.length)), shape, rank, last)
 
 
 def run(order, shape, last, epoch=0, history=(), stop=None):
     """For each rank, its batches."""
-    plans = [Plan(order, shape, rank, last) for rank in range(shape.world_size)]
+    plans = [plain_plan(order, shape, rank, last) for rank in range(shape.world_size)]
     (steps,) = {plan.steps(history) for plan in plans}
     first = sum(segment[3] for segment in history)
     return [
@@ -61,7 +67,7 @@ def test_orders_and_draws_are_frozen():
         586181698,
     ]
     order = ChunkShuffle(1_281_167, True, 3, *chunking(1_281_167, 110_000, None, None))
-    assert Plan(order, Shape(8, 2, 4), 5, "short").rows(Address(2, (), 777)).index.tolist() == [
+    assert plain_plan(order, Shape(8, 2, 4), 5, "short").rows(Address(2, (), 777)).index.tolist() == [
         62302,
         462190,
         196336,
@@ -106,7 +112,7 @@ def test_an_epoch_goes_on_over_other_shapes_with_each_record_once(seed):
     order, history, indices = random_order(rng, length), (), []
     for _ in range(3):
         shape, first = random_shape(rng), sum(segment[3] for segment in history)
-        left = Plan(order, shape, 0, "short").steps(history) - first
+        left = plain_plan(order, shape, 0, "short").steps(history) - first
         if left > 1:
             taken = int(rng.integers(1, left))
             indices += seen(run(order, shape, "short", history=history, stop=first + taken))
@@ -117,7 +123,7 @@ def test_an_epoch_goes_on_over_other_shapes_with_each_record_once(seed):
 
 def test_a_history_that_overruns_the_epoch_is_refused():
     with pytest.raises(StateError, match="does not fit"):
-        Plan(ChunkShuffle(10, True, 0, 1, 10), Shape(1, 1, 2), 0, "short").steps(((2, 1, 5, 1),))
+        plain_plan(ChunkShuffle(10, True, 0, 1, 10), Shape(1, 1, 2), 0, "short").steps(((2, 1, 5, 1),))
 
 
 def test_a_node_reads_only_its_own_chunks_a_window_at_a_time():
@@ -137,7 +143,7 @@ def test_reading_ahead_covers_the_next_window_and_the_next_epoch():
 
 @pytest.mark.parametrize("length", [1_281_167, 8 * 19_456 + 500])
 def test_class_sorted_data_is_mixed_nearly_as_well_as_by_a_full_shuffle(length):
-    plan = Plan(
+    plan = plain_plan(
         ChunkShuffle(length, True, 0, *chunking(length, 110_000, None, None)), Shape(1, 1, 256), 0, "drop"
     )
     steps = np.linspace(0, plan.steps() - 1, 40).astype(int).tolist()

@@ -48,10 +48,13 @@ def _reading_options(command: Any) -> Any:
 def _check(settings: Settings) -> None:
     from ..serve.access import Access
     from ..serve.catalog import Catalog
+    from ..workers import custom
 
     endpoints = Access.checked(settings).endpoints
     for name, served in Catalog().open(settings.datasets).items():
         say(f"dataset {name!r}: {served.manifest.records:,} records, {served.manifest.layout}")
+    for name, target in settings.ops.items():
+        custom.load(name, target, settings.python_path)
     metrics = " with metrics" if settings.metrics_address else ""
     say(f"the settings are sound: it would serve on {', '.join(endpoints)}{metrics}")
 

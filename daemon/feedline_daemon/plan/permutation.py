@@ -39,3 +39,19 @@ def permute(positions: np.ndarray, length: int, key: int, *, inverse: bool = Fal
     while len(outside := np.flatnonzero(values >= length)):
         values[outside] = _feistel(values[outside], length, key, inverse=inverse)
     return values
+
+
+def permute_each(positions: np.ndarray, lengths: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Like `permute`, but each position has a permutation of its own length and key."""
+    width = np.ceil(np.sqrt(lengths)).astype(np.uint64)
+    sizes = (lengths.astype(np.uint64) + width - np.uint64(1)) // width, width
+    halves = list(np.divmod(positions.astype(np.uint64), width))
+    for number in range(_ROUNDS):
+        side = number % 2
+        halves[side] = (halves[side] + mix(halves[1 - side] + derive(keys, number)) % sizes[side]) % sizes[
+            side
+        ]
+    values = (halves[0] * width + halves[1]).astype(np.int64)
+    if len(outside := np.flatnonzero(values >= lengths)):
+        values[outside] = permute_each(values[outside], lengths[outside], keys[outside])
+    return values

@@ -1,17 +1,17 @@
 """One rank's plan: the rows of the batch at any address."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from feedline import StateError, UsageError
 from feedline._answers import Address, History, Shape
 
-from ..hashing import derive, key_of
-from .shuffle import ChunkShuffle
+from ..hashing import draw_keys
+from .samples import Samples
 from .steps import Deal
 
-_DRAWS = 3
 # Steps are planned many at a time, because numpy's cost for each call outweighs a small batch.
 _ROWS_AT_ONCE = 8192
 _BLOCKS_KEPT = 3
@@ -19,50 +19,90 @@ _BLOCKS_KEPT = 3
 
 @dataclass(frozen=True)
 class Rows:
+    # [samples], or [samples, k] where a sample has k records.
     index: np.ndarray
-    # The source of every random draw for each row.
-    keys: np.ndarray
     valid: np.ndarray
+    # What each row's random draws are keyed by, besides its record.
+    seed: int
+    epoch: int
+    occurrence: np.ndarray | int = 0
+    share_draws: bool = False
     # Records that are needed soon, in the order to read them from disk.
-    ahead: np.ndarray
+    ahead: np.ndarray | None = None
+    # Fields that the sampler adds: with a value for each row, and with one for the whole batch.
+    row_extras: dict[str, np.ndarray] = field(default_factory=dict)
+    batch_extras: dict[str, Any] = field(default_factory=dict)
+
+    def keys(self) -> np.ndarray:
+        index = self.index[:, :1] if self.share_draws else self.index
+        return np.broadcast_to(draw_keys(self.seed, self.epoch, index, self.occurrence), self.index.shape)
 
 
-def draw_keys(seed: int, epoch: int, index: np.ndarray, occurrence: np.ndarray | int = 0) -> np.ndarray:
-    return derive(derive(key_of(seed, epoch, _DRAWS), index), occurrence)
+def no_step(samples: int, shape: Shape) -> UsageError:
+    return UsageError(
+        f'last="drop" leaves no step: {samples} samples do not fill one batch of {shape.batch_size} on '
+        f'each of {shape.world_size} ranks; use last="short" or a smaller batch'
+    )
+
+
+def dealt_positions(deal: Deal, step: int, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """A batch's positions in what remains, and which are valid. Fillers go round its own rows again."""
+    start, count = deal.run(step, rank)
+    rows = np.arange(deal.shape.batch_size if deal.last == "pad" else max(count, 1))
+    return start + rows % max(count, 1), rows < count
 
 
 class Plan:
-    def __init__(self, order: ChunkShuffle, shape: Shape, rank: int, last: str) -> None:
-        self._order = order
+    def steps(self, history: History = ()) -> int:
+        """Of an epoch with this history. Raises StateError where it cannot go on from that."""
+        raise NotImplementedError
+
+    def _rows(self, address: Address) -> Rows:
+        raise NotImplementedError
+
+    def rows(self, address: Address) -> Rows:
+        first, end = sum(segment[3] for segment in address.history), self.steps(address.history)
+        if not first <= address.step < end:
+            raise UsageError(f"step {address.step} is outside this epoch's steps, {first} to {end - 1}")
+        return self._rows(address)
+
+
+def refuse_history(what: str, history: History) -> None:
+    if history:
+        world_size, nodes, batch_size, _ = history[0]
+        raise StateError(
+            f"{what} cannot resume within an epoch on another shape; resume with world_size={world_size}, "
+            f"nodes={nodes} and batch_size={batch_size}, or start the next epoch with set_epoch()"
+        )
+
+
+class DealtPlan(Plan):
+    def __init__(self, samples: Samples, shape: Shape, rank: int, last: str) -> None:
+        self._samples = samples
         self._shape = shape
         self._rank = rank
         self._last = last
-        self._block_steps = max(1, min(64, _ROWS_AT_ONCE // shape.batch_size))
+        self._block_steps = max(
+            1, min(64, _ROWS_AT_ONCE // shape.batch_size, 2**20 // shape.batch_size // samples.width)
+        )
         self._blocks: dict[tuple[int, History, int], list[Rows]] = {}
         if not self.steps():
-            raise UsageError(
-                f'last="drop" leaves no step: {order.length} samples do not fill one batch of '
-                f'{shape.batch_size} on each of {shape.world_size} ranks; use last="short" or a smaller batch'
-            )
+            raise no_step(samples.length, shape)
 
     def _deal(self, history: History) -> Deal:
-        if self._order.pinned and any(segment[1] != self._shape.nodes for segment in history):
+        if self._samples.pinned and any(segment[1] != self._shape.nodes for segment in history):
             raise StateError(
                 'partition="pinned" cannot resume within an epoch on another number of nodes; resume on '
                 f"{history[0][1]}, or start the next epoch with set_epoch()"
             )
-        return Deal(self._order.length, self._shape, self._last, history)
+        return Deal(self._samples.length, self._shape, self._last, history)
 
     def steps(self, history: History = ()) -> int:
         return self._deal(history).steps
 
-    def rows(self, address: Address) -> Rows:
+    def _rows(self, address: Address) -> Rows:
         epoch, history, step = address
         deal = self._deal(history)
-        if not deal.first_step <= step < deal.steps:
-            raise UsageError(
-                f"step {step} is outside this epoch's steps, {deal.first_step} to {deal.steps - 1}"
-            )
         place = (step - deal.first_step) % self._block_steps
         block = (epoch, history, step - place)
         if block not in self._blocks:
@@ -73,16 +113,36 @@ class Plan:
         return self._blocks[block][place]
 
     def _plan(self, epoch: int, deal: Deal, steps: range) -> list[Rows]:
-        runs = [deal.run(step, self._rank) for step in steps]
-        offsets = [np.arange(self._shape.batch_size if self._last == "pad" else max(n, 1)) for _, n in runs]
-        # Fillers go round the batch's own rows again, with the same draws, so they are copies.
-        dealt = [start + rows % max(count, 1) for (start, count), rows in zip(runs, offsets, strict=True)]
-        positions = deal.in_epoch(np.concatenate(dealt))
-        index = self._order.at(epoch, deal.first_nodes, positions)
-        keys = draw_keys(self._order.seed, epoch, index)
-        ahead = self._order.ahead(epoch, deal.first_nodes, positions)
+        samples = self._samples
+        dealt = [dealt_positions(deal, step, self._rank) for step in steps]
+        positions = deal.in_epoch(np.concatenate([positions for positions, _ in dealt]))
+        drawn = samples.at(epoch, deal.first_nodes, positions)
+        ahead = samples.ahead(epoch, deal.first_nodes, positions)
         planned, start = [], 0
-        for (_, count), rows in zip(runs, offsets, strict=True):
-            batch = slice(start, start := start + len(rows))
-            planned.append(Rows(index[batch], keys[batch], rows < count, ahead[batch]))
+        for _, valid in dealt:
+            batch = slice(start, start := start + len(valid))
+            occurrence = drawn.occurrence if isinstance(drawn.occurrence, int) else drawn.occurrence[batch]
+            planned.append(
+                Rows(
+                    *(drawn.index[batch], valid, samples.seed, epoch, occurrence, samples.share_draws),
+                    ahead=None if ahead is None else ahead[batch],
+                    row_extras={name: values[batch] for name, values in drawn.extras.items()},
+                )
+            )
         return planned
+
+
+class FixedSteps(Plan):
+    """Epochs of a fixed length, which run on through another plan's epochs."""
+
+    def __init__(self, inner: Plan, steps: int) -> None:
+        self._inner = inner
+        self._steps = steps
+
+    def steps(self, history: History = ()) -> int:
+        refuse_history("a stream with steps=", history)
+        return self._steps
+
+    def _rows(self, address: Address) -> Rows:
+        epoch, step = divmod(address.epoch * self._steps + address.step, self._inner.steps())
+        return self._inner.rows(Address(epoch, (), step))

@@ -13,6 +13,7 @@ from feedline._wire import Message
 from ..store.opening import open_store
 from ..suggestions import unknown
 from .crew import Resource
+from .selecting import Selector
 from .settings import DatasetSettings
 
 _log = logging.getLogger("feedline")
@@ -30,6 +31,7 @@ class Served:
         except DatasetError as error:
             raise DatasetError(f"dataset {name!r}: {error}") from None
         self.manifest = self.store.manifest
+        self.selector = Selector(name, self.store)
         self.resource = Resource(
             {
                 "type": "dataset",

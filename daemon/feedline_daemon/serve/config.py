@@ -15,7 +15,7 @@ from .settings import DatasetSettings, Settings
 
 _MAX_FILE_BYTES = 16 << 20
 _SIZES = ("memory", "max_batch_bytes")
-_LISTS = ("endpoints", "allowed_keys")
+_LISTS = ("endpoints", "allowed_keys", "python_path")
 
 
 def _convert(table: dict[str, Any], kind: type[msgspec.Struct], prefix: str) -> dict[str, Any]:
@@ -88,6 +88,7 @@ def load(file: Path) -> Settings:
     return replace(
         settings,
         datasets={name: replace(each, path=beside(each.path)) for name, each in settings.datasets.items()},
+        python_path=[*map(beside, settings.python_path), beside("")],
         secret_key=settings.secret_key and beside(settings.secret_key),
         allowed_keys=[beside(key) if os.path.exists(beside(key)) else key for key in settings.allowed_keys],
     )

@@ -26,11 +26,13 @@ class Lane:
     dataset: Resource
     recipe: Resource
     needs_decoder: bool
+    reads_shards: bool
     # Whether each batch has the layout of the first.
     fixed_layout: bool
     sample_bytes: int
     jobs: deque["Job"] = field(default_factory=deque)
     layout: Layout | None = None
+    fields: list[str] = field(default_factory=list)
     seconds_had: float = 0.0
     sample_seconds: float = _PART_SECONDS / _FIRST_PART_SAMPLES
     measured: bool = False
@@ -72,10 +74,11 @@ class Job:
         self.max_bytes = max_bytes
         self.on_done = on_done
         self.samples = len(rows.valid)
-        self.layout = lane.layout
+        self.layout, self.fields = lane.layout, lane.fields
+        self._keys = rows.keys() if lane.needs_decoder else None
         self.exemplar = 0  # the record that the layout was taken from
         self.lists: dict[str, list] = {}
-        self.bad: dict[int, str] = {}
+        self.bad: dict[int, tuple[int, str]] = {}  # each bad sample's record to blame, and why
         self.error: FeedlineError | None = None
         self.error_records: list[tuple[int, str]] = []
         self.cancelled = False
@@ -125,10 +128,12 @@ class Job:
             "staging": part.staging.id if part.staging else None,
         }
         if part.staged is None:
-            return task | {"poison": part.poison, "ahead": self.rows.ahead if part.first == 0 else None}
+            ahead = self.rows.ahead if part.first == 0 and self.lane.reads_shards else None
+            return task | {"poison": part.poison, "ahead": ahead}
+        assert self._keys is not None
         return task | {
             "staged": part.staged,
-            "keys": self.rows.keys[rows],
+            "keys": self._keys[rows],
             "layout": self.layout,
             "exemplar": self.exemplar,
             "last_chance": not (self._unstarted or self._singles),
@@ -136,9 +141,13 @@ class Job:
 
     def absorb(self, part: Part, answer: Message) -> None:
         if self.layout is None and answer["layout"] is not None:
-            self.layout, self.exemplar = answer["layout"], answer.get("exemplar", 0)
+            self.layout, self.fields, self.exemplar = (
+                answer["layout"],
+                answer["fields"],
+                answer.get("exemplar", 0),
+            )
             if self.lane.fixed_layout:
-                self.lane.layout = self.layout
+                self.lane.layout, self.lane.fields = self.layout, self.fields
         for name, values in answer["lists"].items():
             self.lists.setdefault(name, [None] * self.samples)[part.first : part.first + part.count] = values
-        self.bad |= {part.first + row: reason for row, reason in answer["bad"]}
+        self.bad |= {part.first + row: (record, reason) for row, record, reason in answer["bad"]}

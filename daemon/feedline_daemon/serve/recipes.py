@@ -1,85 +1,130 @@
 """From a client's spec to what is needed to make its batches, with every check that can be made early."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from feedline import UsageError, _op_wire
+from feedline import UsageError, _op_wire, ops
+from feedline._field_ops import FieldOp
+from feedline._op_wire import Op
 from feedline._wire import Message
 
-from ..plan import ORDER_VERSION
-from ..plan.shuffle import ChunkShuffle, chunking
 from ..plan.stream import Plan
 from ..store.fields import Field
 from ..suggestions import unknown
 from .catalog import Served
 from .crew import Resource
 from .jobs import Lane
+from .planning import Planner
 from .requests import Spec
+from .settings import Settings
+
+_SPECIAL_WORDS = ["<pad>", "<start>", "<end>"]
 
 
 @dataclass(frozen=True)
 class Recipe:
     plan: Plan
-    # All that decides which records a batch holds, besides the data and the shape. Saved state carries it.
     order: Message
+    counts: dict[str, int]
     lane: Lane
-    field_names: list[str]
     # A lower bound, where the size of the images is not known before they are read.
     batch_bytes: int
 
 
-def _wanted_fields(served: Served, spec: Spec) -> list[Field]:
-    by_name = {field.name: field for field in served.manifest.fields}
-    for name in spec.fields or ():
-        if name not in by_name:
-            raise UsageError(f"dataset {served.name!r}: {unknown('field', name, by_name)}")
-    return [by_name[name] for name in dict.fromkeys(by_name if spec.fields is None else spec.fields)]
-
-
-def plan_for(served: Served, spec: Spec) -> tuple[Plan, Message]:
-    described = served.manifest
-    chunk, window = chunking(
-        described.records, described.mean_record_bytes, spec.chunk_bytes, spec.shuffle_window
+def _check_field_op(op: FieldOp, served: Served, names: Sequence[str]) -> None:
+    field, name = served.selector.field(op.field), type(op).__name__
+    if op.field not in names:
+        raise UsageError(f"{name} works on {op.field!r}; add it to fields=")
+    is_ragged = (
+        field.shape[:1] == (None,) if field.kind == "array" else field.many and field.dtype is not None
     )
-    shuffle = ChunkShuffle(
-        described.records, spec.shuffle, spec.seed, chunk, window, spec.partition == "pinned"
-    )
-    order: Message = {"version": ORDER_VERSION, "shuffle": spec.shuffle, "seed": spec.seed, "last": spec.last}
-    if spec.shuffle:
-        order |= {"partition": spec.partition, "chunk_records": chunk, "window_records": window}
-    return Plan(shuffle, spec.shape, spec.rank, spec.last), order
-
-
-def prepare(served: Served, spec: Spec, max_pixels: int) -> Recipe:
-    fields = _wanted_fields(served, spec)
-    ops = _op_wire.from_wire(spec.transform)
-    _op_wire.check_color(ops, spec.color)
-    images = sum(field.kind == "image" for field in fields)
-    if ops and not any(field.kind == "image" for field in served.manifest.fields):
+    if isinstance(op, ops.Captions):
+        fits = field.many and field.shape == (None,) and str(field.dtype)[1] in "iu"
+        if fits and (served.manifest.vocabulary or [])[:3] != _SPECIAL_WORDS:
+            raise UsageError(f"Captions needs a vocabulary that begins with {', '.join(_SPECIAL_WORDS)}")
+    elif isinstance(op, ops.FixLength):
+        fits = field.kind == "array" or is_ragged
+    else:
+        fits = field.kind != "text" and not (field.many and field.kind in ("image", "array"))
+    if not fits:
         raise UsageError(
-            f"dataset {served.name!r} has no images for the transform to work on, only plain values; "
-            "in somebody else's LMDB, the option pixel_order makes images of uint8 arrays"
+            f"{name} cannot work on {op.field!r} of {served.name!r}, which is {field.describe()}"
         )
-    size = _op_wire.output_size(ops)
-    image_bytes = (
-        size[0] * size[1] * (1 if spec.color == "gray" else 3) * _op_wire.output_itemsize(ops) if size else 0
+
+
+def _check_transform(
+    transform: Sequence[Op], served: Served, fields: list[Field], settings: Settings
+) -> None:
+    custom = [op.name for op in transform if isinstance(op, ops.Custom)]
+    for name in custom:
+        if name not in settings.ops:
+            raise UsageError(
+                f"{unknown('registered op', name, settings.ops)}. Register it under [ops] in the daemon's "
+                "config, or with ops= in local()"
+            )
+    if custom and any(field.kind == "image" and field.many for field in fields):
+        raise UsageError("Custom cannot take a list of images; leave that field out with fields=")
+    for op in transform:
+        # A user's op may have made the field.
+        if isinstance(op, FieldOp) and (not custom or served.manifest.field(op.field)):
+            _check_field_op(op, served, [field.name for field in fields])
+    has_image_ops = any(not isinstance(op, FieldOp | ops.Custom) for op in transform)
+    if has_image_ops and not any(field.kind == "image" for field in served.manifest.fields):
+        raise UsageError(
+            f"dataset {served.name!r} has no images for the transform to work on, only plain values; for "
+            "arrays there is ops.Whiten, and in a database, pixel_order makes images of uint8 arrays"
+        )
+
+
+def prepare(served: Served, spec: Spec, settings: Settings) -> Recipe:
+    described = served.manifest
+    fields = (
+        described.fields
+        if spec.fields is None
+        else list(map(served.selector.field, dict.fromkeys(spec.fields)))
     )
     names = [field.name for field in fields]
+    transform = _op_wire.from_wire(spec.transform)
+    _op_wire.check_color(transform, spec.color)
+    _check_transform(transform, served, fields, settings)
+    planner = Planner(served, spec)
+    plan = planner.plan()
+    if taken := set(planner.added_fields).intersection(names):
+        raise UsageError(
+            f"the sampler adds a field {taken.pop()!r}; leave the dataset's own out with fields="
+        )
     definition = {
         "type": "stream",
         "dataset": served.resource.id,
         "fields": names,
+        "picks": planner.picks,
         "image_lists": [field.name for field in fields if field.kind == "image" and field.many],
-        "max_pixels": max_pixels,
-        **{key: getattr(spec, key) for key in ("transform", "layout", "color", "exif")},
+        "longest": described.longest,
+        "ops": settings.ops,
+        "python_path": settings.python_path,
+        "max_pixels": settings.max_pixels,
+        **{key: getattr(spec, key) for key in ("transform", "layout", "color", "exif", "views")},
     }
-    stored = {name: served.manifest.field_bytes.get(name, 0) // served.manifest.records for name in names}
+    has_images, size = any(field.kind == "image" for field in fields), _op_wire.output_size(transform)
+    has_custom = any(isinstance(op, ops.Custom) for op in transform)
+    image_bytes = (
+        math.prod(size or [0]) * (1 if spec.color == "gray" else 3) * _op_wire.output_itemsize(transform)
+    )
+    stored = made = 0
+    for field in fields:
+        count, each = (
+            1 if field.name in planner.picks else planner.width,
+            described.field_bytes[field.name] // described.records,
+        )
+        stored += count * each
+        made += count * (image_bytes * (spec.views or 1) if field.kind == "image" else each)
     lane = Lane(
         served.resource,
         Resource(definition),
-        needs_decoder=bool(images),
-        fixed_layout=not images or size is not None,
-        sample_bytes=max(1, sum(stored.values())),
+        needs_decoder=has_images or any(isinstance(op, FieldOp | ops.Custom) for op in transform),
+        reads_shards=any(field.storage == "cells" for field in fields),
+        fixed_layout=not has_custom and (not has_images or size is not None),
+        sample_bytes=max(1, stored),
     )
-    sample_bytes = sum(image_bytes if field.kind == "image" else stored[field.name] for field in fields)
-    samples = spec.batch_size if spec.last == "pad" else min(spec.batch_size, served.manifest.records)
-    return Recipe(*plan_for(served, spec), lane, names, samples * sample_bytes)
+    return Recipe(plan, planner.order, planner.counts, lane, planner.batch_samples * made)

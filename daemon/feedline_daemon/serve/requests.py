@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from feedline import UsageError
 from feedline._answers import Shape
-from feedline._feed import MAX_BATCH_SIZE, MAX_PREFETCH
+from feedline._feed import MAX_BATCH_SIZE, MAX_PREFETCH, MAX_VIEWS
 from feedline._ranks import MAX_WORLD_SIZE
 from feedline._wire import MAX_REQUEST_BYTES, PROTOCOL
 
@@ -16,6 +16,7 @@ from ..terminal import printable
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Positive = Annotated[int, Meta(ge=1, le=2**40)]
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Name = Annotated[str, Meta(max_length=1024)]
 WorldSize = Annotated[int, Meta(ge=1, le=MAX_WORLD_SIZE)]
 BatchSize = Annotated[int, Meta(ge=1, le=MAX_BATCH_SIZE)]
@@ -36,6 +37,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     chunk_bytes: Positive | None = None
     shuffle_window: Positive | None = None
     prefetch: Annotated[int, Meta(ge=1, le=MAX_PREFETCH)] | None = None
+    sampler: dict[str, Any] | None = None
+    where: dict[Name, Annotated[list[Integer | float | str], Meta(min_length=1)]] | None = None
+    steps: Positive | None = None
+    views: Annotated[int, Meta(ge=1, le=MAX_VIEWS)] | None = None
+    replacement: bool = False
     rank: Count = 0
     world_size: WorldSize = 1
     nodes: WorldSize = 1

@@ -11,6 +11,7 @@ from feedline._wire import Message
 from . import recipes, requests, status
 from .catalog import Catalog, Served
 from .loop import Loop
+from .planning import Planner
 from .sessions import Facilities, Session
 from .settings import Settings
 
@@ -95,7 +96,7 @@ class Service:
                 served = self._catalog[name]
                 self._in_background(
                     peer,
-                    lambda: recipes.plan_for(served, spec)[0].steps(history),
+                    lambda: Planner(served, spec).plan().steps(history),
                     lambda future: {"type": "measured", "steps": future.result()},
                 )
             case requests.Open():
@@ -114,7 +115,7 @@ class Service:
             raise UsageError(f"the daemon has its limit of {limit} streams; close some, or raise max_streams")
         self._in_background(
             peer,
-            lambda: recipes.prepare(served, request.spec, self._settings.max_pixels),
+            lambda: recipes.prepare(served, request.spec, self._settings),
             lambda future: self._finish_opening(peer, served, future),
         )
         self._opening[peer] = request
@@ -129,6 +130,7 @@ class Service:
             "steps": session.recipe.plan.steps(),
             "prefetch": session.prefetch,
             "fingerprint": served.manifest.fingerprint,
+            "counts": session.recipe.counts,
             "order": session.recipe.order,
             "pixels": f"feedline {__version__}, OpenCV {self._shared.crew.versions['opencv']}",
         }

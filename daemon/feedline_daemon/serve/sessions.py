@@ -117,7 +117,7 @@ class Session:
         records = "; ".join(
             f"{self.served.store.name_record(index)} {remark}".strip() for index, remark in job.error_records
         )
-        message = f"dataset {self.served.name!r}: {error}" + (f". Here {records}" if records else "")
+        message = f"dataset {self.served.name!r}: {error}" + (f"\nAt {records}" if records else "")
         if not isinstance(error, UsageError) and message != self._last_logged:
             self._last_logged = message
             _log.error("%s", message)
@@ -142,10 +142,8 @@ class Session:
         self._shared.budget.reserve(self, size * self._slot_count)
         self.samples.add(job.samples)
         bad = []
-        for row, reason in sorted(job.bad.items()):
-            bad.append(
-                {"row": row, "message": f"{self.served.name_record(int(job.rows.index[row]))}: {reason}"}
-            )
+        for row, (record, reason) in sorted(job.bad.items()):
+            bad.append({"row": row, "message": f"{self.served.name_record(record)}: {reason}"})
             if job.rows.valid[row]:
                 self.bad_records += 1
                 _log.warning("bad %s", bad[-1]["message"])
@@ -156,9 +154,10 @@ class Session:
             "bytes": size,
             "shared": is_shared,
             "new_memory": is_shared and not was_handed_over,
-            "fields": self.recipe.field_names,
+            "fields": [*job.fields, *job.rows.row_extras],
             "arrays": arrays,
-            "values": job.lists,
+            "values": job.lists | job.rows.row_extras,
+            "batch_values": job.rows.batch_extras,
             "index": job.rows.index,
             "valid": job.rows.valid,
             "bad": bad,

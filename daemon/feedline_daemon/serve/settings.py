@@ -34,6 +34,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_streams: Positive = 1024
     max_pixels: Positive = DEFAULT_MAX_PIXELS
     worker_timeout: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 20.0
+    ops: dict[str, str] = {}
+    python_path: list[str] = []
     group: str | Annotated[int, msgspec.Meta(ge=0, lt=2**32 - 1)] | None = None
     secret_key: str | None = None
     allowed_keys: list[str] = []

@@ -12,6 +12,7 @@ from ..store.dataset import Store
 from ..store.manifest import Manifest
 from ..store.opening import store_for
 from . import layout
+from .samples import Samples, nested
 from .tasks import Known, batch_rows
 
 
@@ -28,22 +29,25 @@ def define_dataset(definition: Message, _: Known) -> Store:
 class Stream:
     def __init__(self, definition: Message, known: Known) -> None:
         self._store: Store = known[definition["dataset"]]
-        self._fields = [field for field in self._store.manifest.fields if field.name in definition["fields"]]
-        self._layout = [
-            (field.name, field.dtype, field.row_shape) for field in self._fields if field.is_regular
-        ]
+        by_name = {field.name: field for field in self._store.manifest.fields}
+        self._names, self._picks = definition["fields"], definition["picks"]
+        self._fields = [by_name[name] for name in self._names]
 
     def afterwards(self, task: Message) -> None:
         """Read ahead, once the answer is on its way. A fault shows when the record is really wanted."""
         if task["ahead"] is not None:
             with contextlib.suppress(DatasetError):
-                self._store.advise(self._fields, task["ahead"])
+                self._store.advise(self._fields, task["ahead"].ravel())
 
     def run(self, task: Message, known: Known) -> Message:
-        index, store = task["index"], self._store
-        faults = {0: task["poison"]} if task["poison"] else store.known_faults(index)
-        store.advise(self._fields, index)
-        size = layout.place(self._layout, len(index))[1]
+        store, samples = self._store, Samples(task["index"], self._picks)
+        everything = samples.index.ravel()
+        samples.note(everything, {0: task["poison"]} if task["poison"] else store.known_faults(everything))
+        store.advise(self._fields, everything)
+        regular = [
+            (f.name, f.dtype, (*samples.axes(f.name), *f.row_shape)) for f in self._fields if f.is_regular
+        ]
+        size = layout.place(regular, len(samples))[1]
 
         def allocate(more: int) -> tuple[int, memoryview]:
             """Encoded images go after the arrays."""
@@ -51,22 +55,24 @@ class Stream:
             start, size = size, size + more
             return start, known[task["staging"]].view(size).data
 
-        if task["staging"] is None:
-            arrays = batch_rows(task, known, self._layout)
+        is_direct = task["staging"] is None
+        if is_direct:
+            arrays = batch_rows(task, known, regular)
         else:
-            arrays = layout.views(known[task["staging"]], self._layout, len(index), slice(None))
+            arrays = layout.views(known[task["staging"]], regular, len(samples), slice(None))
         lists, images = {}, {}
         for field in self._fields:
+            records = samples.records(field.name)
+            faults = dict.fromkeys(samples.bad_rows(len(records)), "")
             if field.is_regular:
-                store.read_array(field, index, arrays[field.name], faults)
+                store.read_array(
+                    field, records, arrays[field.name].reshape(len(records), *field.row_shape), faults
+                )
             elif field.kind == "image" and not field.many:
-                images[field.name] = store.read_images(field, index, allocate, faults)
+                images[field.name] = store.read_images(field, records, allocate, faults)
             else:
-                lists[field.name] = store.read_list(field, index, faults)
-        return {
-            "layout": self._layout,
-            "lists": lists,
-            "images": images,
-            "size": size,
-            "bad": list(faults.items()),
-        }
+                values = store.read_list(field, records, faults)
+                lists[field.name] = nested(values, samples.axes(field.name)) if is_direct else values
+            samples.note(records, faults)
+        answer = {"fields": self._names, "layout": regular, "lists": lists, "bad": samples.report()}
+        return answer | {"images": images, "size": size}

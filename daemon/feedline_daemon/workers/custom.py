@@ -1,0 +1,175 @@
+"""Running a user's own op, `fn(sample, rng) -> sample`, over a part."""
+
+import copy
+import functools
+import importlib
+import sys
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from feedline import UsageError
+
+from ..hashing import derive
+from .samples import Column, Samples
+from .tasks import RecordsError
+
+Function = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
+
+_RNG_DRAWS = 1 << 34
+
+
+def load(name: str, target: str, python_path: Sequence[str] = ()) -> Function:
+    """`target` is "module:function". Only a daemon's owner names one; it never comes from the wire."""
+    sys.path += [folder for folder in python_path if folder not in sys.path]
+    module, _, attribute = target.partition(":") if ":" in target else target.rpartition(".")
+    try:
+        function: Any = functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+    except Exception:
+        raise UsageError(
+            f"the op {name!r} cannot be imported from {target}:\n{traceback.format_exc()}"
+        ) from None
+    if not callable(function):
+        raise UsageError(f"the op {name!r} is {target}, which is not a function")
+    return function
+
+
+def is_pixels(value: Any) -> bool:
+    is_shaped = (
+        isinstance(value, np.ndarray)
+        and value.size
+        and value.shape[2:] in ((), (1,), (3,))
+        and value.ndim > 1
+    )
+    return bool(is_shaped) and value.dtype == np.uint8
+
+
+class CustomOp:
+    """It is called for each sample and view. Only images have views; other fields are the first view's."""
+
+    def __init__(self, name: str, function: Function, number: int, views: int) -> None:
+        self._name, self._function, self._number, self._views = name, function, number, views
+
+    def _fault(self, problem: str, samples: Samples, sample: int) -> RecordsError:
+        return RecordsError(f"the op {self._name!r} {problem}", [(samples.index[sample].flat[0], "")])
+
+    def _call(self, given: dict[str, Any], key: int, samples: Samples, sample: int) -> dict[str, Any]:
+        try:
+            result = self._function(given, np.random.default_rng(key))
+        except (Exception, SystemExit):
+            raise self._fault(
+                f"raised an exception:\n{traceback.format_exc().rstrip()}", samples, sample
+            ) from None
+        if not isinstance(result, Mapping) or not all(isinstance(name, str) for name in result):
+            raise self._fault(
+                f"must return the sample as a dict, not a {type(result).__name__}", samples, sample
+            )
+        return dict(result)
+
+    def run(
+        self, columns: dict[str, Column], images: set[str], samples: Samples, keys: np.ndarray
+    ) -> dict[str, Column]:
+        """The columns named in `images` hold pixels, and do so afterwards."""
+        results: dict[int, dict[str, Any]] = {}
+        keys = derive(keys.reshape(len(samples), -1)[:, 0], _RNG_DRAWS + self._number)
+        for sample in samples.good_rows(len(samples)).tolist():
+            for view in reversed(range(self._views)):
+                rows = {
+                    name: self._rows(column, sample, view, name in images) for name, column in columns.items()
+                }
+                given = {
+                    name: _value(column, rows[name], samples.axes(name)) for name, column in columns.items()
+                }
+                results[sample] = result = self._call(
+                    given, int(derive(keys[sample], view)[0]), samples, sample
+                )
+                for name in images & result.keys():
+                    returned = result[name] if samples.axes(name) else [result[name]]
+                    returned = (
+                        list(map(np.asarray, returned)) if isinstance(returned, list | np.ndarray) else []
+                    )
+                    if len(returned) != len(columns[name].values[rows[name]]) or not all(
+                        map(is_pixels, returned)
+                    ):
+                        problem = (
+                            f"must leave {name!r} as uint8 [height, width, 3]; other arrays need another name"
+                        )
+                        raise self._fault(problem, samples, sample)
+                    columns[name].values[rows[name]] = returned
+        return self._gather(results, columns, images, samples, keys) if results else columns
+
+    def _rows(self, column: Column, sample: int, view: int, has_views: bool) -> slice:
+        start = sample * column.width
+        return (
+            slice(start + view, start + column.width, self._views)
+            if has_views
+            else slice(start, start + column.width)
+        )
+
+    def _gather(
+        self,
+        results: dict[int, dict[str, Any]],
+        before: dict[str, Column],
+        images: set[str],
+        samples: Samples,
+        keys: np.ndarray,
+    ) -> dict[str, Column]:
+        first = next(iter(results.values()))
+        for sample, result in results.items():
+            if result.keys() != first.keys():
+                raise self._fault(
+                    f"returned the fields {list(result)}, and before {list(first)}", samples, sample
+                )
+        columns = {}
+        for name in first:
+            if name in images:
+                columns[name] = before[name]
+                continue
+            values = [results.get(sample, first)[name] for sample in range(len(samples))]
+            was_list = name in before and isinstance(before[name].values, list)
+            stacked = (
+                values if was_list or isinstance(first[name], str) else self._stacked(name, values, samples)
+            )
+            old = before.get(name)
+            if (
+                old
+                and old.axes
+                and all(
+                    np.shape(value)[:1] == old.axes if not was_list else len(value) == old.width
+                    for value in values
+                )
+            ):
+                columns[name] = replace(
+                    old,
+                    values=[item for value in values for item in value]
+                    if was_list
+                    else np.concatenate(stacked),
+                )
+            else:
+                columns[name] = Column(stacked, (), samples.index.reshape(len(samples), -1)[:, 0], keys)
+        return columns
+
+    def _stacked(self, name: str, values: list[Any], samples: Samples) -> Any:
+        arrays = list(map(np.asarray, values))
+        if arrays[0].dtype.kind == "U":
+            return [array.tolist() for array in arrays]
+        for sample, array in enumerate(arrays):
+            if array.dtype.kind not in "biufc" or (array.dtype, array.shape) != (
+                arrays[0].dtype,
+                arrays[0].shape,
+            ):
+                found = f"{array.dtype}{list(array.shape)}"
+                problem = f"must give {name!r} text, or numbers of one type and shape, not {found}"
+                raise self._fault(problem, samples, sample)
+        return np.stack(arrays)
+
+
+def _value(column: Column, rows: slice, axes: tuple[int, ...]) -> Any:
+    """A copy, since the op may write into it."""
+    values = copy.deepcopy(column.values[rows])
+    if axes and column.axes:
+        return values
+    return values[0].item() if isinstance(values[0], np.generic) else values[0]

@@ -1,0 +1,20 @@
+import os
+
+import numpy as np
+
+
+def invert(sample, rng):
+    return {
+        "image": 255 - np.asarray(sample["image"]),
+        "label": sample["label"] + 100,
+        "draw": rng.random(),
+        "note": "done",
+    }
+
+
+def explode(sample, rng):
+    return {**sample, "ratio": 1 / (sample["id"] - 7)}
+
+
+def crash(sample, rng):
+    return os._exit(1) if sample["id"] == 3 else sample
