@@ -1,0 +1,96 @@
+"""The request fuzzer's cases. As a program, it writes the first ones into the folder named.
+
+A case is one byte that picks the dataset, then requests with a separator between them.
+"""
+
+import random
+import sys
+from pathlib import Path
+
+import msgpack
+
+from feedline import _op_wire, ops
+from feedline._wire import PROTOCOL
+
+SEPARATOR = b"\xc1" * 4  # msgpack gives this byte no meaning
+# Records, and the mean bytes of one.
+DATASETS = [(1, 10), (7, 3000), (1000, 110_000), (1_281_167, 110_000), (2**33 + 1, 1), (5000, 2**31)]
+
+_TRANSFORMS = [
+    [],
+    [ops.RandomResizedCrop(224), ops.Normalize(0.5, 0.25, dtype="float16"), ops.RandomHorizontalFlip()],
+    [ops.Resize(256), ops.CenterCrop(224), ops.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.4))],
+    [ops.RandomCrop((32, 9), padding=4), ops.Resize(20, max_size=50), ops.RandomVerticalFlip()],
+    [ops.Resize((1, 900)), ops.Resize(None, max_size=300), ops.Resize(7)],
+]
+_VALUES = [
+    *(2**bits + step for bits in (0, 1, 2, 3, 8, 14, 16, 20, 31, 32, 40, 62, 63) for step in (-1, 0, 1)),
+    *(-1, -(2**63), 2**64 - 1, 0.5, -0.0, 1e-320, 1e308, float("inf"), float("nan")),
+    *(None, True, False, "", "\0", b"", [], {}, [[]], [1, 1], {"op": "Resize"}, msgpack.ExtType(1, b"x")),
+    *("short", "pad", "drop", "gray", "pinned", "nhwc", "reflect", "nearest", *ops.__all__),
+]
+
+
+def _request(kind, **fields):
+    return msgpack.packb({"type": kind, "protocol": PROTOCOL, **fields})
+
+
+def seeds():
+    rng = random.Random(0)
+    yield b"\0" + SEPARATOR.join([_request("status"), _request("describe", dataset="train")])
+    yield b"\0" + SEPARATOR.join([_request("cancel", slot=1), _request("ping", waited=0.5)])
+    for number in range(120):
+        world_size, nodes = rng.choice([(1, 1), (4, 2), (6, 3)])
+        spec = {
+            "batch_size": rng.choice([1, 3, 64]),
+            "shuffle": rng.random() < 0.7,
+            "seed": number,
+            "transform": _op_wire.to_wire(rng.choice(_TRANSFORMS)),
+            "fields": rng.choice([None, ["image"]]),
+            "last": rng.choice(["short", "pad", "drop"]),
+            "color": rng.choice(["rgb", "bgr", "gray"]),
+            "partition": rng.choice(["rotate", "pinned"]),
+            "chunk_bytes": rng.choice([None, 1 << 20]),
+            "shuffle_window": rng.choice([None, 100]),
+            "rank": rng.randrange(world_size),
+            "world_size": world_size,
+            "nodes": nodes,
+        }
+        history = [[2 * nodes, nodes, 2, 1]] * rng.randrange(3)
+        requests = [
+            _request("open", stream_id=bytes(16), dataset="train", spec=spec)
+            if number % 4
+            else _request("measure", dataset="train", spec=spec, history=history),
+            _request("fetch", slot=0, epoch=rng.randrange(3), step=len(history), history=history),
+        ]
+        yield bytes([number // 4]) + SEPARATOR.join(requests)
+
+
+def _places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _places(value[key])
+
+
+def with_another_value(case, rng):
+    """Changes to bytes mostly break the msgpack, and then reach none of the later checks."""
+    requests = case[1:].split(SEPARATOR)
+    chosen = rng.randrange(len(requests))
+    try:
+        message = msgpack.unpackb(requests[chosen])
+        container, key = rng.choice(list(_places(message)))
+        if (action := rng.random()) < 0.1:
+            del container[key]
+        elif action < 0.3 and isinstance(container, list):
+            container.append(container[key])
+        else:
+            container[key] = rng.choice(_VALUES)
+        requests[chosen] = msgpack.packb(message)
+    except (ValueError, TypeError, IndexError, RecursionError):
+        return None
+    return case[:1] + SEPARATOR.join(requests)
+
+
+if __name__ == "__main__":
+    for number, case in enumerate(seeds()):
+        Path(sys.argv[1], str(number)).write_bytes(case)
