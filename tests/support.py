@@ -199,14 +199,22 @@ class Daemon:
         return total
 
     def descriptors(self, *, of_data=True):
-        """Readers keep the files of a dataset open once they have read from them."""
-        targets = []
-        for pid in (self.process.pid, *self.workers()):
-            for link in Path(f"/proc/{pid}/fd").iterdir():
+        """The fewest of a few looks, since the connection that asked for the workers takes a moment to go.
+
+        Readers keep the files of a dataset open once they have read from them.
+        """
+        links = [Path(f"/proc/{pid}/fd") for pid in (self.process.pid, *self.workers())]
+        looks = []
+        for _ in range(5):
+            targets = []
+            for link in (link for folder in links for link in folder.iterdir()):
                 with contextlib.suppress(FileNotFoundError):
-                    targets.append(os.readlink(link))
-        kinds = (re.sub(r"\d+", "", target) for target in targets)
-        return Counter(kind for kind in kinds if of_data or not re.search(r"\.mdb|/field-", kind))
+                    targets.append(re.sub(r"\d+", "", os.readlink(link)))
+            looks.append(
+                Counter(kind for kind in targets if of_data or not re.search(r"\.mdb|/field-", kind))
+            )
+            time.sleep(0.01)
+        return min(looks, key=Counter.total)
 
     def kill(self):
         self.process.kill()

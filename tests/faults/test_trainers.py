@@ -169,6 +169,10 @@ BAD_REQUESTS = [
         "lower batch_size",
     ),
     ([opening(transform=[{"op": "os.system"}])], "an op's name"),
+    (
+        [opening(batch_size=10**6, shuffle=True, chunk_bytes=1, shuffle_window=1)],
+        "shuffle_window is too small",
+    ),
     ([opening(rank=3)], "rank must be below"),
 ]
 
@@ -206,6 +210,16 @@ def test_limits_on_streams_and_memory_are_named(data):
         with pytest.raises(UsageError, match="limit of 2 streams"):
             feed.stream("data", batch_size=1)
         assert [len(list(stream)) for stream in streams] == [200, 200]
+
+
+def test_a_daemon_that_is_short_of_descriptors_refuses_streams_and_lives(data):
+    with Daemon({"data": data}, prefix=["prlimit", "--nofile=160"]) as daemon, daemon.connect() as feed:
+        streams = []
+        with pytest.raises(UsageError, match="ulimit"):
+            for _ in range(50):
+                streams.append(feed.stream("data", **SPEC))
+        os.kill(daemon.workers("decoder")[0], signal.SIGKILL)
+        assert len({tuple(digests(stream)) for stream in streams}) == 1
 
 
 def test_the_parser_raises_only_usage_errors():

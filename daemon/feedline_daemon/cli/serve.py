@@ -11,6 +11,8 @@ import click
 import msgspec
 from click.core import ParameterSource
 
+from feedline import UsageError
+
 from ..serve import config
 from ..serve.settings import DatasetSettings, Settings
 from .console import say, start_logging
@@ -49,7 +51,12 @@ def _check(settings: Settings) -> None:
     from ..serve.access import Access
     from ..serve.catalog import Catalog
 
-    endpoints = Access.checked(settings).endpoints
+    access = Access.checked(settings)
+    endpoints = access.endpoints
+    if not settings.datasets:
+        raise UsageError('there are no datasets; add [datasets] and a line such as train = "/data/train"')
+    if access.key_pair and not access.allowed:
+        raise UsageError("allowed_keys holds no key, so no client could connect over TCP")
     for name, served in Catalog().open(settings.datasets).items():
         say(f"dataset {name!r}: {served.manifest.records:,} records, {served.manifest.layout}")
     metrics = " with metrics" if settings.metrics_address else ""

@@ -95,7 +95,12 @@ def status(endpoint: str | None, as_json: bool, watch: bool, **connection: Any) 
             _watch(feed, as_json)
         except KeyboardInterrupt:
             return
-    report = feed.status()
+    try:
+        report = feed.status()
+    except feedline.DaemonError as error:
+        if as_json:
+            say_json({"healthy": False, "problems": [str(error)]})
+        raise
     if as_json:
         say_json(report)
     else:

@@ -28,8 +28,8 @@ class Parts(NamedTuple):
         return parts * size + np.minimum(parts, longer)
 
     def group(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """For each part that holds some of the positions: its number, a mask of them, and their offsets."""
+        """For each part that holds some of the positions: its number, which they are, and their offsets."""
         parts, offsets = self.locate(positions)
-        for part in np.unique(parts).tolist():
-            mask = parts == part
-            yield part, mask, offsets[mask]
+        order = np.argsort(parts, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
+            yield int(parts[places[0]]), places, offsets[places]

@@ -57,8 +57,8 @@ class ChunkShuffle:
         if not self.pinned:
             return _through_chunks(positions, self.length, self.chunk, key)
         parts, items = Parts(self.length, nodes), np.empty_like(positions)
-        for node, mask, offsets in parts.group(positions):
-            items[mask] = parts.start(node) + _through_chunks(
+        for node, in_node, offsets in parts.group(positions):
+            items[in_node] = parts.start(node) + _through_chunks(
                 offsets, parts.size(node), self.chunk, key + node
             )
         return items

@@ -54,7 +54,7 @@ class Access:
 
     @classmethod
     def checked(cls, settings: Settings) -> Self:
-        if bool(settings.secret_key) != bool(settings.allowed_keys):
+        if bool(settings.secret_key) != (settings.allowed_keys is not None):
             raise UsageError(
                 "secret_key and allowed_keys go together: without a list, CURVE would admit any key"
             )
@@ -69,7 +69,7 @@ class Access:
                     "config (see `feedline keygen`), or insecure = true"
                 )
         pair = key_pair(settings.secret_key) if settings.secret_key else None
-        return cls(endpoints, _group_id(settings.group), pair, _allowed_keys(settings.allowed_keys))
+        return cls(endpoints, _group_id(settings.group), pair, _allowed_keys(settings.allowed_keys or []))
 
 
 class Doorkeeper:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from feedline import UsageError
+from feedline._endpoints import ipc_path
 
 from ..sizes import parse_size
 from ..suggestions import unknown
@@ -42,12 +43,16 @@ def _convert(table: dict[str, Any], kind: type[msgspec.Struct], prefix: str) -> 
 def _explain(error: Exception, kind: Any) -> str:
     info = msgspec.inspect.type_info(kind)
     choices = [value for each in getattr(info, "types", [info]) for value in getattr(each, "values", ())]
-    return f"it must be one of {', '.join(choices)}" if choices else str(error).replace("`", "")
+    return (
+        f"it must be one of {', '.join(choices)}"
+        if choices
+        else str(error).replace("`", "").replace(" | null", "")
+    )
 
 
 def dataset_settings(name: str, given: Any) -> DatasetSettings:
     """From a path, or a table with one."""
-    if name in Settings.__struct_fields__ and not isinstance(given, str | dict):
+    if name in Settings.__struct_fields__ and not isinstance(given, dict):
         raise UsageError(f"datasets.{name}: {name!r} belongs at the top of the file, above the first [table]")
     converted = _convert(
         given if isinstance(given, dict) else {"path": given}, DatasetSettings, f"datasets.{name}."
@@ -88,6 +93,11 @@ def load(file: Path) -> Settings:
     return replace(
         settings,
         datasets={name: replace(each, path=beside(each.path)) for name, each in settings.datasets.items()},
+        endpoints=[
+            f"ipc://{beside(path)}" if (path := ipc_path(each)) and path[0] not in "@*" else each
+            for each in settings.endpoints
+        ],
         secret_key=settings.secret_key and beside(settings.secret_key),
-        allowed_keys=[beside(key) if os.path.exists(beside(key)) else key for key in settings.allowed_keys],
+        allowed_keys=settings.allowed_keys
+        and [beside(key) if os.path.exists(beside(key)) else key for key in settings.allowed_keys],
     )

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from feedline import DaemonError
+from feedline import DaemonError, __version__
 from feedline._wire import Message
 
 from ..processes import SINGLE_THREADED
@@ -86,7 +86,7 @@ class Crew:
         self.on_answer: Callable[[Worker, Any, Message], None] = lambda *_: None
         # Called with the dead worker, its replacement, and whether it had hung.
         self.on_death: Callable[[Worker, Worker, bool], None] = lambda *_: None
-        self.versions: dict[str, str] = {}
+        self.versions = {"feedline": __version__}
         self.readers = [self._start("reader") for _ in range(readers)]
         self.decoders = [self._start("decoder") for _ in range(decoders)]
 
@@ -95,7 +95,10 @@ class Crew:
         return self.readers + self.decoders
 
     def _start(self, role: str, predecessor: Worker | None = None) -> Worker:
-        worker = Worker(role, self._loop.clock, predecessor)
+        try:
+            worker = Worker(role, self._loop.clock, predecessor)
+        except OSError as error:
+            raise DaemonError(f"cannot start a {role}: {error.strerror}") from None
         self._watch(worker)
         return worker
 
@@ -132,7 +135,7 @@ class Crew:
                 worker.since = self._loop.clock
                 if message["type"] == "ready":
                     worker.ready = True
-                    self.versions |= message["versions"]
+                    self._note_versions(message["versions"])
                 else:
                     worker.tasks_done += 1
                     part = worker.tasks.popleft()
@@ -140,6 +143,11 @@ class Crew:
                     self.on_answer(worker, part, message)
         except EOFError:
             self._replace(worker, None)
+
+    def _note_versions(self, versions: dict[str, str]) -> None:
+        for name, version in versions.items():
+            if self.versions.setdefault(name, version) != version:
+                raise DaemonError(f"{name} was changed to {version} under a running daemon; start it again")
 
     def tick(self) -> None:
         now = self._loop.clock

@@ -21,11 +21,17 @@ class Notifier:
     def send(self, *lines: str) -> None:
         if self._address:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, contextlib.suppress(OSError):
-                sender.sendto("\n".join(lines).encode(), socket.MSG_DONTWAIT, self._address)
+                sender.settimeout(1)
+                sender.connect(self._address)
+                sender.send("\n".join(lines).encode())
+
+    def ready(self) -> None:
+        self.send("READY=1")
+        self._next = 0.0
 
     def tick(self, *, starting: bool) -> None:
         if time.monotonic() >= self._next:
-            self._next = time.monotonic() + self._interval
+            self._next = time.monotonic() + (_STARTING_SECONDS / 4 if starting else self._interval)
             if starting:  # indexing a large database takes longer than any fixed limit
                 self.send(f"EXTEND_TIMEOUT_USEC={_STARTING_SECONDS * 10**6}")
             elif self._is_watched:

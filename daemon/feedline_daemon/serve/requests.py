@@ -21,6 +21,8 @@ WorldSize = Annotated[int, Meta(ge=1, le=MAX_WORLD_SIZE)]
 BatchSize = Annotated[int, Meta(ge=1, le=MAX_BATCH_SIZE)]
 History = Annotated[tuple[tuple[WorldSize, WorldSize, BatchSize, Positive], ...], Meta(max_length=1024)]
 
+_MAX_WINDOWS_IN_BATCH = 4096
+
 
 class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     batch_size: BatchSize
@@ -43,6 +45,11 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.rank >= self.world_size or self.world_size % self.nodes:
             raise ValueError("rank must be below world_size, and nodes must divide it")
+        # Each window that a batch touches costs the event loop a permutation of its own.
+        if self.shuffle_window and self.batch_size > _MAX_WINDOWS_IN_BATCH * self.shuffle_window:
+            raise ValueError(
+                f"shuffle_window is too small for this batch_size; raise it to {self.batch_size}"
+            )
 
     @property
     def shape(self) -> Shape:

@@ -1,7 +1,6 @@
 """Answers clients' requests. Whatever one of them sends, the others go on."""
 
 import logging
-import math
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -13,12 +12,12 @@ from .catalog import Catalog, Served
 from .loop import Loop
 from .sessions import Facilities, Session
 from .settings import Settings
+from .watching import FileWatch
 
 _log = logging.getLogger("feedline")
 
 # After this long, a daemon that is still starting says so in its status instead of asking for patience.
 _QUIET_START_SECONDS = 5.0
-_CHECK_SECONDS = 10.0
 _SPARE_BACKGROUND_TASKS = 64
 
 
@@ -32,17 +31,13 @@ class Service:
         self.sessions: dict[bytes, Session] = {}
         self.started = False
         self._background_tasks = 0
-        self._next_check = _CHECK_SECONDS
+        self._files = FileWatch(loop, catalog)
         shared.transport.on_request, shared.transport.on_gone = self._on_request, self._close
 
     def status(self) -> Message:
-        return status.report(
-            self.sessions.values(), self._catalog.datasets.values(), self._shared, started=self.started
-        )
-
-    def _check_files(self) -> None:
-        for served in self._catalog.datasets.values():
-            served.check_files()
+        problems = [] if self.started else ["the daemon is still starting"]
+        problems += ["a dataset's disk does not answer"] * self._files.is_overdue
+        return status.report(self.sessions.values(), self._catalog.datasets.values(), self._shared, problems)
 
     def _on_request(self, peer: bytes, data: memoryview) -> None:
         self._answering(peer, lambda: self._handle(peer, requests.parse(data)))
@@ -84,8 +79,8 @@ class Service:
             case requests.Fetch() | requests.Cancel() | requests.Ping():
                 return {"type": "no_stream"}
             case requests.Status() if self.started or self._loop.clock > _QUIET_START_SECONDS:
-                self._in_background(
-                    peer, self._check_files, lambda _: {"type": "status", "status": self.status()}
+                self._files.after_a_look(
+                    lambda: self._answering(peer, lambda: {"type": "status", "status": self.status()})
                 )
             case _ if not self.started:
                 return {"type": "wait"}
@@ -104,25 +99,28 @@ class Service:
 
     def _open(self, peer: bytes, request: requests.Open) -> None:
         # A client that has redialled leaves behind a connection that may not look dead for a while.
-        for other, session in list(self.sessions.items()):
-            if other == peer or session.stream_id == request.stream_id:
+        for streams in (self.sessions, self._opening):
+            for other in [other for other, each in streams.items() if each.stream_id == request.stream_id]:
                 self._close(other)
         served, limit = self._catalog[request.dataset], self._settings.max_streams
-        if peer in self._opening:
-            raise UsageError("this connection is already opening a stream")
+        if peer in self._opening or peer in self.sessions:
+            raise UsageError("this connection has a stream already; make another for the next")
         if len(self.sessions) + len(self._opening) >= limit:
             raise UsageError(f"the daemon has its limit of {limit} streams; close some, or raise max_streams")
         self._in_background(
             peer,
             lambda: recipes.prepare(served, request.spec, self._settings.max_pixels),
-            lambda future: self._finish_opening(peer, served, future),
+            lambda future: self._finish_opening(peer, request, served, future),
         )
         self._opening[peer] = request
         self._shared.transport.watch_sender(peer)
 
-    def _finish_opening(self, peer: bytes, served: Served, recipe: Future[recipes.Recipe]) -> Message | None:
-        if (request := self._opening.pop(peer, None)) is None:
+    def _finish_opening(
+        self, peer: bytes, request: requests.Open, served: Served, recipe: Future[recipes.Recipe]
+    ) -> Message | None:
+        if self._opening.get(peer) is not request:
             return None
+        del self._opening[peer]
         session = self.sessions[peer] = Session(peer, request, served, recipe.result(), self._shared)
         return {
             "type": "opened",
@@ -146,12 +144,7 @@ class Service:
         if not self.sessions:
             self._shared.scheduler.trim()
         self._forget_retired()
-        if self._loop.clock >= self._next_check:
-            self._next_check = math.inf
-            self._loop.in_background(self._check_files, self._schedule_check)
-
-    def _schedule_check(self, _: Future) -> None:
-        self._next_check = self._loop.clock + _CHECK_SECONDS
+        self._files.tick()
 
     def _forget_retired(self) -> None:
         if self._catalog.retired and not self._opening:

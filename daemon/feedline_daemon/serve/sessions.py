@@ -4,7 +4,7 @@ import logging
 import socket
 from dataclasses import dataclass
 
-from feedline import FeedlineError, UsageError, _wire
+from feedline import DaemonError, FeedlineError, UsageError, _wire
 from feedline._answers import Address
 from feedline._slots import SPARE_SLOTS
 
@@ -21,6 +21,7 @@ from .scheduler import Scheduler
 from .transport import Transport
 
 _log = logging.getLogger("feedline")
+_MAX_NAMED = 128
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ class Session:
         self.spec = request.spec
         self.served = served
         self.recipe = recipe
-        self.prefetch = shared.budget.admit(self, recipe.batch_bytes, request.spec.prefetch)
+        self.prefetch = shared.budget.admit(
+            self, recipe.batch_bytes, request.spec.prefetch, may_grow=not recipe.lane.fixed_layout
+        )
         self.position = Address(0)
         self.samples, self.waited = Meter(), Meter()
         self.bad_records = 0
@@ -72,7 +75,7 @@ class Session:
             self._handed_over.discard(slot)
         if slot not in self._buffers:
             self._buffers[slot] = Buffer("batch")
-        limit = shared.budget.batch_limit(self, self._slot_count)
+        limit = shared.budget.batch_limit(self)
         job = Job(self.recipe.lane, rows, self._buffers[slot], limit, lambda _: self._finish(slot, address))
         self._jobs[slot] = job
         shared.scheduler.submit(job)
@@ -84,6 +87,7 @@ class Session:
     def close(self) -> None:
         """Its memory is never used again, since the client may still hold batches in it."""
         self._closed = True
+        self._shared.budget.release(self)  # at once, for a client that is only reconnecting
         if self.memory_socket:
             self.memory_socket.close()
         if not self._jobs:
@@ -95,7 +99,6 @@ class Session:
         for resource in (self.recipe.lane.recipe, *self._buffers.values()):
             self._shared.crew.forget(resource)
         self._buffers.clear()
-        self._shared.budget.release(self)
 
     def _send(self, slot: int, message: _wire.Message) -> None:
         self._shared.transport.send(self._peer, {**message, "slot": slot})
@@ -111,7 +114,10 @@ class Session:
             self._report(slot, job, job.error)
         else:
             self.position = address
-            self._deliver(slot, job)
+            try:
+                self._deliver(slot, job)
+            except OSError as error:
+                self._report(slot, job, DaemonError(f"the daemon cannot send a batch: {error.strerror}"))
 
     def _report(self, slot: int, job: Job, error: FeedlineError) -> None:
         records = "; ".join(
@@ -136,19 +142,25 @@ class Session:
             self._handed_over.add(slot)
         return True
 
+    def _name_bad(self, job: Job) -> list[_wire.Message]:
+        """A name costs two reads in the event loop, so only so many records get more than their number."""
+        bad, named = [], 0
+        for row, reason in sorted(job.bad.items()):
+            record = int(job.rows.index[row])
+            message = f"record {record} of dataset {self.served.name!r}: {reason}"
+            self.bad_records += bool(job.rows.valid[row])
+            if job.rows.valid[row] and (named := named + 1) <= _MAX_NAMED:
+                message = f"{self.served.name_record(record)}: {reason}"
+                _log.warning("bad %s", message)
+            bad.append({"row": row, "message": message})
+        return bad
+
     def _deliver(self, slot: int, job: Job) -> None:
         assert job.layout is not None
         arrays, size = layout.place(job.layout, job.samples)
-        self._shared.budget.reserve(self, size * self._slot_count)
+        self._shared.budget.grow(self, size)
         self.samples.add(job.samples)
-        bad = []
-        for row, reason in sorted(job.bad.items()):
-            bad.append(
-                {"row": row, "message": f"{self.served.name_record(int(job.rows.index[row]))}: {reason}"}
-            )
-            if job.rows.valid[row]:
-                self.bad_records += 1
-                _log.warning("bad %s", bad[-1]["message"])
+        bad = self._name_bad(job)
         was_handed_over = slot in self._handed_over
         is_shared = self._hand_over(slot)
         header = {

@@ -29,14 +29,14 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     endpoints: list[str] = []
     decoders: Workers | None = None
     readers: Workers | None = None
-    memory: Positive | None = None
+    memory: Annotated[int, msgspec.Meta(ge=1 << 20)] | None = None
     max_batch_bytes: Positive = 4 << 30
     max_streams: Positive = 1024
     max_pixels: Positive = DEFAULT_MAX_PIXELS
     worker_timeout: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 20.0
     group: str | Annotated[int, msgspec.Meta(ge=0, lt=2**32 - 1)] | None = None
     secret_key: str | None = None
-    allowed_keys: list[str] = []
+    allowed_keys: list[str] | None = None
     insecure: bool = False
     metrics: str | Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
 

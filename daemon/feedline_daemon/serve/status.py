@@ -73,11 +73,10 @@ def resident_memory(pids: Iterable[int]) -> Message:
 
 
 def report(
-    sessions: Iterable[Session], datasets: Iterable[Served], shared: Facilities, *, started: bool
+    sessions: Iterable[Session], datasets: Iterable[Served], shared: Facilities, problems: list[str]
 ) -> Message:
     datasets = list(datasets)
     streams, workers = list(map(_stream, sessions)), list(map(_worker, shared.crew.workers))
-    problems = [] if started else ["the daemon is still starting"]
     problems += [f"dataset {served.name!r}: {served.fault}" for served in datasets if served.fault]
     problems += [
         f"a {worker.role} keeps dying as it starts"

@@ -131,7 +131,7 @@ class Supervisor:
             _log.info(
                 "serving on %s (decoders: %d, readers: %d)", listening, len(crew.decoders), len(crew.readers)
             )
-            self._notifier.send("READY=1")
+            self._notifier.ready()
             self.on_started()
         if self._reload_wanted and self._service.started and not self._loading:
             self._reload_wanted, self._loading = False, True

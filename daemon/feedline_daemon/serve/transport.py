@@ -48,7 +48,9 @@ class Transport:
         self._connections: dict[bytes, int] = {}  # the descriptor of each watched peer
         self._suspects: dict[int, float] = {}
         self._gone: set[bytes] = set()
-        self._frame = zmq.Frame()  # the request in hand
+        # The request in hand. This first value also starts pyzmq's thread for zero-copy sends, while
+        # descriptors are plentiful.
+        self._frame = zmq.Frame(bytes(_PIECE_BYTES), copy=False)
         self.endpoints: list[str] = []
         self.on_request: Callable[[bytes, memoryview], None] = lambda *_: None
         self.on_gone: Callable[[bytes], None] = lambda _: None

@@ -8,6 +8,7 @@ from feedline._wire import Message
 _WAITING = 0.1
 _BUSY = 0.75
 _MAKING = 0.5
+_IDLE = 0.3
 
 
 def _mean_load(workers: Sequence[Message], role: str) -> float:
@@ -32,7 +33,7 @@ def judge(streams: Sequence[Message], workers: Sequence[Message], cores: int) ->
             f"limited by the network: {waits} for batches that are already made; serve on the "
             "trainer's machine over ipc://, normalize in the trainer so that uint8 is sent, or raise prefetch"
         )
-    if worst["making"] < _MAKING:
+    if worst["making"] < _MAKING or max(decoding, reading) < _IDLE:
         return (
             "trainer",
             f"limited by the trainer: {waits} while workers idle; raise batch_size or prefetch",

@@ -7,7 +7,7 @@ import time
 import traceback
 from types import ModuleType
 
-from feedline import DaemonError, FeedlineError, _wire
+from feedline import DaemonError, FeedlineError, __version__, _wire
 from feedline._wire import Message
 
 from ..processes import die_with_parent
@@ -25,7 +25,7 @@ class Worker:
         self._definitions: dict[int, Message] = {}
 
     def serve(self) -> None:
-        self._channel.send({"type": "ready", "versions": self._role.versions()})
+        self._channel.send({"type": "ready", "versions": {"feedline": __version__, **self._role.versions()}})
         while True:
             for message in self._channel.receive():
                 if message["type"] == "task":
