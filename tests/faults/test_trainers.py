@@ -185,7 +185,8 @@ def test_a_bad_request_is_an_error_for_that_client_alone(sturdy, unbroken):
 
         def answer(*frames):
             raw.send_multipart(frames)
-            return msgpack.unpackb(raw.recv())
+            answers = (msgpack.unpackb(raw.recv()) for _ in range(100))
+            return next(each for each in answers if each["type"] != "pong")  # which may come unasked
 
         for step, (frames, message) in enumerate(BAD_REQUESTS):
             assert message in answer(*frames)["message"]
