@@ -98,7 +98,8 @@ def main(rounds: int) -> None:
                 command = [sys.executable, "-m", __name__, work, *map(str, contestants[title])]
                 rates[title].append(float(processes.run(command, _DEADLINE, environment)))
     click.echo(
-        f"- Hardware: {machine.hardware(cores)}.\n\n| Contestant | Median windows/s | Min to max |\n|---|---|---|"
+        f"- Hardware: {machine.hardware(cores)}.\n\n"
+        "| Contestant | Median windows/s | Min to max |\n|---|---|---|"
     )
     for title, timed in rates.items():
         click.echo(f"| {title} | {median(timed):,.0f} | {min(timed):,.0f} to {max(timed):,.0f} |")

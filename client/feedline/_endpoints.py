@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from collections.abc import Sequence
 
 from ._errors import UsageError
@@ -35,6 +36,21 @@ def tcp_address(endpoint: str) -> tuple[str, str] | None:
     """The host, without brackets, and the port."""
     match = _TCP.fullmatch(endpoint)
     return (match[1].strip("[]"), match[2]) if match else None
+
+
+def resolve(endpoint: str) -> list[str]:
+    """A name with several addresses is a pool. One that does not resolve yet is left for ZeroMQ to retry."""
+    if (address := tcp_address(endpoint)) is None:
+        return [endpoint]
+    try:
+        found = socket.getaddrinfo(address[0], None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return [endpoint]
+    # One family alone, or a daemon with both would count twice.
+    hosts = {str(each[4][0]) for each in found if each[0] == socket.AF_INET} or {
+        f"[{each[4][0]}]" for each in found
+    }
+    return [f"tcp://{host}:{address[1]}" for host in sorted(hosts)]
 
 
 def check_endpoint(endpoint: object) -> str:

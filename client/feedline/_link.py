@@ -4,11 +4,16 @@ import os
 import socket
 from dataclasses import dataclass
 
+import zmq
+
 from . import _wire
 from ._answers import Address, Answer
 from ._endpoints import MEMORY_SUFFIX, ipc_path
 from ._slots import SPARE_SLOTS, Slots
 from ._sockets import Call, Route
+
+# As plain integers, since the arithmetic of enums is slow.
+_EVENTS, _READABLE = int(zmq.EVENTS), int(zmq.POLLIN)
 
 
 class LinkLostError(Exception):
@@ -32,7 +37,7 @@ class Link(Call):
         super().__init__(route, endpoint)
         self.opened: _wire.Message | None = None
         self.share = share
-        self.silence = 0.0
+        self.prefetch = 0
         self._stream_id = stream_id
         self._slots = Slots(0)
         self._requests: dict[int, _Request] = {}
@@ -47,6 +52,14 @@ class Link(Call):
 
     def ping(self, *, waited: float) -> None:
         self.socket.send(_wire.pack_request("ping", waited=waited))
+
+    @property
+    def backlog(self) -> int:
+        """Requests that are not answered yet."""
+        return len(self._requests)
+
+    def has_message(self) -> bool:
+        return bool(self.socket.get(_EVENTS) & _READABLE)  # type: ignore[operator]
 
     def addresses(self) -> list[Address]:
         return [request.address for request in self._requests.values() if not request.cancelled]
@@ -74,13 +87,13 @@ class Link(Call):
     def receive(self) -> tuple[Address, Answer] | None:
         """Read the message that is waiting. Returns the answer that it completes, if any."""
         header = _wire.unpack(self.socket.recv())
-        self.silence = 0.0
         kind = header["type"]
         if "slot" in header:
             return self._advance(self._requests[header["slot"]], header)
         if kind == "opened":
             self.opened = header
-            self._slots = Slots(header["prefetch"] + SPARE_SLOTS)
+            self.prefetch = header["prefetch"]
+            self._slots = Slots(self.prefetch + SPARE_SLOTS)
             self._offer_to_share()
         elif kind == "no_stream":
             raise LinkLostError

@@ -11,7 +11,7 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from . import _wire
-from ._endpoints import ipc_path
+from ._endpoints import ipc_path, resolve
 from ._errors import DaemonError, UsageError
 from ._keys import ClientKeys
 
@@ -45,8 +45,11 @@ class Route:
         """Seconds of silence after which a connection counts as stalled, and is made anew."""
         return min(5.0, max(self.timeout / 3, 3 * POLL_SECONDS))
 
+    def addresses(self) -> list[str]:
+        return list(dict.fromkeys(address for endpoint in self.endpoints for address in resolve(endpoint)))
+
     def unreachable(self) -> DaemonError:
-        causes = "; ".join(dict.fromkeys(map(self._likely_cause, self.endpoints)))
+        causes = "; ".join(dict.fromkeys(map(self._likely_cause, self.addresses())))
         return DaemonError(f"no answer from {', '.join(self.endpoints)} for {self.timeout:g} s: {causes}")
 
     def _likely_cause(self, endpoint: str) -> str:
@@ -67,7 +70,9 @@ class Route:
         waited = 0.0
         while waited < self.timeout:
             with contextlib.ExitStack() as stack:
-                calls = [stack.enter_context(contextlib.closing(Call(self, each))) for each in self.endpoints]
+                calls = [
+                    stack.enter_context(contextlib.closing(Call(self, each))) for each in self.addresses()
+                ]
                 for call in calls:
                     call.socket.send(request)
                 # Later calls get longer, in case the answer itself is slow.

@@ -12,7 +12,7 @@ from feedline_daemon.plan.stream import DealtPlan
 
 
 def plain_plan(order, shape, rank, last):
-    return DealtPlan(Items(order, Population(order.length)), shape, rank, last)
+    return DealtPlan(Items(order, Population(order.length)), shape, rank, last, read_ahead=True)
 
 
 def run(order, shape, last, epoch=0, history=(), stop=None):

@@ -77,8 +77,11 @@ def refuse_history(what: str, history: History) -> None:
 
 
 class DealtPlan(Plan):
-    def __init__(self, samples: Samples, shape: Shape, rank: int, last: str) -> None:
+    def __init__(
+        self, samples: Samples, shape: Shape, rank: int, last: str, *, read_ahead: bool = False
+    ) -> None:
         self._samples = samples
+        self._read_ahead = read_ahead
         self._shape = shape
         self._rank = rank
         self._last = last
@@ -117,7 +120,7 @@ class DealtPlan(Plan):
         dealt = [dealt_positions(deal, step, self._rank) for step in steps]
         positions = deal.in_epoch(np.concatenate([positions for positions, _ in dealt]))
         drawn = samples.at(epoch, deal.first_nodes, positions)
-        ahead = samples.ahead(epoch, deal.first_nodes, positions)
+        ahead = samples.ahead(epoch, deal.first_nodes, positions) if self._read_ahead else None
         planned, start = [], 0
         for _, valid in dealt:
             batch = slice(start, start := start + len(valid))

@@ -8,7 +8,7 @@ from feedline._slots import SPARE_SLOTS
 from ..sizes import human_bytes
 from ..workers.layout import check_size
 
-_MIN_PREFETCH, _MAX_DEFAULT_PREFETCH = 4, 16
+_MIN_PREFETCH, _MAX_DEFAULT_PREFETCH = 4, 32
 # Small batches go by quickly, so more of them are kept on order.
 _PREFETCH_BYTES = 16 << 20
 # One for its memory and one for its mapping; the third leaves room for sockets, files and staging.

@@ -15,6 +15,7 @@ from .meters import Stopwatch
 # A part should keep a decoder busy for about this long: long enough to hide the messages around it,
 # and short enough that streams take turns and one batch spreads over many decoders.
 _PART_SECONDS = 0.04
+_QUICK_SECONDS = 0.001
 _PART_BYTES = 16 << 20
 _FIRST_PART_SAMPLES = 8
 
@@ -26,7 +27,6 @@ class Lane:
     dataset: Resource
     recipe: Resource
     needs_decoder: bool
-    reads_shards: bool
     # Whether each batch has the layout of the first.
     fixed_layout: bool
     sample_bytes: int
@@ -62,6 +62,8 @@ class Part:
     fresh_workers_killed: int = 0
     # Set once its one record is known to kill workers: the reason to give for it.
     poison: str | None = None
+    # Whether it takes less time than waking a worker for it does.
+    is_quick: bool = False
 
 
 class Job:
@@ -108,7 +110,8 @@ class Job:
         count = -(-left // -(-left // self.lane.part_samples()))
         if count < left:
             self._unstarted.appendleft((first + count, left - count))
-        return Part(self, first, count)
+        is_quick = not self.lane.needs_decoder and count * self.lane.sample_seconds < _QUICK_SECONDS
+        return Part(self, first, count, is_quick=is_quick)
 
     def redo(self, part: Part, *, one_by_one: bool) -> None:
         if one_by_one:
@@ -122,14 +125,14 @@ class Job:
             "stream": self.lane.recipe.id,
             "index": self.rows.index[rows],
             "first": part.first,
+            "quick": part.is_quick,
             "samples": self.samples,
             "slot": self.slot.id,
             "max_bytes": self.max_bytes,
             "staging": part.staging.id if part.staging else None,
         }
         if part.staged is None:
-            ahead = self.rows.ahead if part.first == 0 and self.lane.reads_shards else None
-            return task | {"poison": part.poison, "ahead": ahead}
+            return task | {"poison": part.poison, "ahead": self.rows.ahead if part.first == 0 else None}
         assert self._keys is not None
         return task | {
             "staged": part.staged,

@@ -31,6 +31,7 @@ class Planner:
 
     served: Served
     spec: Spec
+    reads_shards: bool = False
     # All that decides which records a batch holds, besides the data and the shape. Saved state carries it.
     order: Message = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
@@ -76,7 +77,7 @@ class Planner:
         spec, self.width = self.spec, dealt.width
         self.counts["samples"] = dealt.length
         self.batch_samples = spec.batch_size if spec.last == "pad" else min(spec.batch_size, dealt.length)
-        return DealtPlan(dealt, spec.shape, spec.rank, spec.last)
+        return DealtPlan(dealt, spec.shape, spec.rank, spec.last, read_ahead=self.reads_shards)
 
     def _build(self, sampler: Any) -> Plan:
         spec, population = self.spec, self._population

@@ -88,7 +88,7 @@ def prepare(served: Served, spec: Spec, settings: Settings) -> Recipe:
     transform = _op_wire.from_wire(spec.transform)
     _op_wire.check_color(transform, spec.color)
     _check_transform(transform, served, fields, settings)
-    planner = Planner(served, spec)
+    planner = Planner(served, spec, reads_shards=any(field.storage == "cells" for field in fields))
     plan = planner.plan()
     if taken := set(planner.added_fields).intersection(names):
         raise UsageError(
@@ -123,7 +123,6 @@ def prepare(served: Served, spec: Spec, settings: Settings) -> Recipe:
         served.resource,
         Resource(definition),
         needs_decoder=has_images or any(isinstance(op, FieldOp | ops.Custom) for op in transform),
-        reads_shards=any(field.storage == "cells" for field in fields),
         fixed_layout=not has_custom and (not has_images or size is not None),
         sample_bytes=max(1, stored),
     )

@@ -10,16 +10,19 @@ from .jobs import Job, Lane, Part
 
 # With a second task waiting, a worker never idles while its answer travels.
 _TASKS_FOR_EACH_WORKER = 2
+_QUICK_TASKS_FOR_EACH_WORKER = 16
 _FRESH_WORKERS_TO_BLAME = 3
 _KEPT_STAGING_BYTES = 32 << 20
 
 
+def _has_room(worker: Worker) -> bool:
+    if len(worker.tasks) < _TASKS_FOR_EACH_WORKER:
+        return worker.ready
+    return len(worker.tasks) < _QUICK_TASKS_FOR_EACH_WORKER and all(part.is_quick for part in worker.tasks)
+
+
 def _least_busy(workers: list[Worker]) -> Worker | None:
-    best = None
-    for worker in workers:
-        if worker.ready and len(worker.tasks) < (len(best.tasks) if best else _TASKS_FOR_EACH_WORKER):
-            best = worker
-    return best
+    return min(filter(_has_room, workers), key=lambda worker: len(worker.tasks), default=None)
 
 
 class Scheduler:
@@ -54,6 +57,7 @@ class Scheduler:
                 self._assign(decoder, part)
         while self._lanes and (reader := _least_busy(self._crew.readers)) and (fresh := self._next_part()):
             self._assign(reader, fresh)
+        self._crew.flush()
 
     def _next_part(self) -> Part | None:
         for lane in sorted(self._lanes, key=lambda lane: lane.seconds_had):

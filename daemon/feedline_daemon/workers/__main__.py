@@ -37,6 +37,7 @@ class Worker:
                     self._definitions.pop(message["id"], None)
                 else:
                     self._definitions[message["id"]] = message
+            self._channel.flush()
 
     def _build_definitions(self, task: Message) -> None:
         for number in task["needs"]:
@@ -46,6 +47,11 @@ class Worker:
                 del self._definitions[number]
 
     def _answer(self, task: Message) -> None:
+        # Answers to quick tasks go back together. A lone sample may be on trial for killing workers, and
+        # then the supervisor must know just which task was in hand.
+        is_quick = task["quick"] and len(task["index"]) > 1
+        if not is_quick:
+            self._channel.flush()
         began = time.monotonic()
         try:
             self._build_definitions(task)
@@ -62,7 +68,7 @@ class Worker:
             answer = _wire.error_message(DaemonError(f"a worker failed:\n{traceback.format_exc()}"))
             answer["records"] = []
         answer["seconds"] = time.monotonic() - began
-        self._channel.send(answer)
+        self._channel.send(answer, later=is_quick)
         if answer["type"] != "error":
             self._known[task["stream"]].afterwards(task)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from feedline import _wire
 
 _LENGTH_BYTES = 8
-_RECEIVE_BYTES = 1 << 16
+_RECEIVE_BYTES = 120 << 10  # below the size at which malloc maps fresh pages
 _ANCILLARY_BYTES = socket.CMSG_SPACE(16 * 4)
 
 
@@ -20,17 +20,20 @@ class Channel:
         self.descriptors: deque[int] = deque()
         self._incoming = bytearray()
         # The owner is kept so that its descriptor stays open until it is sent.
-        self._outgoing: deque[tuple[memoryview, object]] = deque()
+        self._outgoing: deque[tuple[bytearray, object]] = deque()
 
     @property
     def has_backlog(self) -> bool:
         return bool(self._outgoing)
 
-    def send(self, message: _wire.Message, attachment: object = None) -> None:
-        """`attachment` is anything with a `fileno`."""
+    def send(self, message: _wire.Message, attachment: object = None, *, later: bool = False) -> None:
+        """`attachment` is anything with a `fileno`. What is sent `later` goes with the next flush."""
         data = _wire.pack(message)
-        self._outgoing.append((memoryview(len(data).to_bytes(_LENGTH_BYTES, "little") + data), attachment))
-        self.flush()
+        if attachment is not None or not self._outgoing or self._outgoing[-1][1] is not None:
+            self._outgoing.append((bytearray(), attachment))
+        self._outgoing[-1][0].extend(len(data).to_bytes(_LENGTH_BYTES, "little") + data)
+        if not later:
+            self.flush()
 
     def flush(self) -> None:
         while self._outgoing:

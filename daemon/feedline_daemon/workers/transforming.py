@@ -33,7 +33,8 @@ class Transform:
             id(op): field_ops.Whitening(op) for op in self._field_ops if isinstance(op, ops.Whiten)
         }
         self._runs: list[tuple[Pipeline, CustomOp]] = []
-        decoding, run = {key: options[key] for key in ("exif", "max_pixels")}, []
+        decoding = {key: options[key] for key in ("exif", "max_pixels")}
+        run: list[Op] = []
         for op in transform:
             if isinstance(op, ops.Custom):
                 custom = CustomOp(op.name, load(op.name), len(self._runs), options["views"] or 1)
