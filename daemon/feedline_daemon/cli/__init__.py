@@ -16,6 +16,7 @@ from .looking import index, inspect, verify
 from .pack import pack
 from .pack_captions import captions
 from .serve import serve
+from .shards import shards
 from .status import status
 
 pack.add_command(captions)
@@ -29,7 +30,9 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error), keep="\n")) from None
 
 
-@click.group(cls=_Commands, commands=[bench, demo, index, inspect, keygen, pack, serve, status, verify])
+@click.group(
+    cls=_Commands, commands=[bench, demo, index, inspect, keygen, pack, serve, shards, status, verify]
+)
 @click.version_option(__version__, prog_name="feedline")
 def main() -> None:
     """Pack training data, and serve it as ready batches."""

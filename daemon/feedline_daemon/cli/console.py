@@ -30,6 +30,10 @@ def console() -> Console:
     return plain if plain.is_terminal else Console(markup=False, emoji=False, highlight=False, width=10_000)
 
 
+def shorten(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 2 else f"{len(names):,}, from {names[0]} to {names[-1]}"
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:

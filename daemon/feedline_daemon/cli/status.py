@@ -1,7 +1,9 @@
 """feedline status."""
 
+import contextlib
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import click
@@ -10,10 +12,11 @@ from rich.live import Live
 from rich.text import Text
 
 import feedline
+from feedline._endpoints import endpoint_list, resolve
 
 from ..sizes import human_bytes
 from ..terminal import printable
-from .console import console, say_json, table
+from .console import console, say_json, shorten, table
 from .options import PATH, Endpoint, json_flag
 
 Report = dict[str, Any]
@@ -24,6 +27,8 @@ _SECTIONS: dict[str, dict[str, Callable[[Report], object]]] = {
     "streams": {
         "dataset": lambda row: row["dataset"],
         "rank": lambda row: f"{row['rank']}/{row['world_size']}",
+        "node": lambda row: f"{row['node']}/{row['nodes']} {row['partition']}",
+        "shards": lambda row: "any" if row["shards"] is None else shorten(row["shards"]),
         "epoch": lambda row: row["epoch"],
         "step": lambda row: row["step"],
         "samples/s": lambda row: round(row["samples_per_second"]),
@@ -61,14 +66,29 @@ def _parts(report: Report) -> Iterator[RenderableType]:
     )
 
 
-def _watch(feed: feedline.Feed, as_json: bool) -> None:
+def _ask(feed: feedline.Feed) -> Report:
+    try:
+        return feed.status()
+    except feedline.DaemonError as error:
+        return {"healthy": False, "problems": [str(error)]}
+
+
+def _survey(feeds: list[feedline.Feed]) -> tuple[Report, RenderableType]:
+    """As JSON and for people. Several daemons are listed under `daemons`."""
+    with ThreadPoolExecutor(min(len(feeds), 64)) as pool:
+        reports = list(pool.map(_ask, feeds))
+    parts: list[RenderableType] = []
+    for report in reports:
+        parts += [""] if parts else []
+        parts += _parts(report) if "pid" in report else [Text(printable(report["problems"][0]), "bold red")]
+    several = {"healthy": all(report["healthy"] for report in reports), "daemons": reports}
+    return reports[0] if len(reports) == 1 else several, Group(*parts)
+
+
+def _watch(feeds: list[feedline.Feed], as_json: bool) -> None:
     with Live(console=console(), auto_refresh=False) as live:
         while True:
-            try:
-                report = feed.status()
-                shown: RenderableType = Group(*_parts(report))
-            except feedline.DaemonError as error:
-                report, shown = {"healthy": False, "problems": [str(error)]}, Text(printable(str(error)))
+            report, shown = _survey(feeds)
             if as_json:
                 say_json(report, indent=None)
             elif live.console.is_terminal:
@@ -79,7 +99,13 @@ def _watch(feed: feedline.Feed, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--endpoint", type=Endpoint(), help="The daemon to ask.  [default: as for clients]")
+@click.option(
+    "--endpoint",
+    "endpoints",
+    type=Endpoint(),
+    multiple=True,
+    help="A daemon to ask; may be repeated.  [default: as for clients]",
+)
 @json_flag
 @click.option("--watch", is_flag=True, help="Show it anew each second, until Ctrl-C.")
 @click.option(
@@ -87,22 +113,19 @@ def _watch(feed: feedline.Feed, as_json: bool) -> None:
 )
 @click.option("--key", type=PATH, help="This client's secret key file.  [default: $FEEDLINE_KEY]")
 @click.option("--server-key", help="The daemon's public key, or its file.  [default: $FEEDLINE_SERVER_KEY]")
-def status(endpoint: str | None, as_json: bool, watch: bool, **connection: Any) -> None:
-    """Show what limits the trainers, and the daemon's streams and workers. Exits with 1 if it is unwell."""
-    feed = feedline.connect(endpoint, **connection)
+def status(endpoints: tuple[str, ...], as_json: bool, watch: bool, **connection: Any) -> None:
+    """Show what limits the trainers, and each daemon's streams and workers. Exits with 1 if one is unwell."""
+    addresses = [address for endpoint in endpoint_list(endpoints or None) for address in resolve(endpoint)]
+    feeds = [feedline.connect(address, **connection) for address in addresses]
     if watch:
-        try:
-            _watch(feed, as_json)
-        except KeyboardInterrupt:
-            return
-    try:
-        report = feed.status()
-    except feedline.DaemonError as error:
-        if as_json:
-            say_json({"healthy": False, "problems": [str(error)]})
-        raise
+        with contextlib.suppress(KeyboardInterrupt):
+            _watch(feeds, as_json)
+        return
+    report, shown = _survey(feeds)
     if as_json:
         say_json(report)
-    else:
-        console().print(Group(*_parts(report)))
+    if "pid" not in report and "daemons" not in report:
+        raise feedline.DaemonError(report["problems"][0])
+    if not as_json:
+        console().print(shown)
     raise SystemExit(not report["healthy"])

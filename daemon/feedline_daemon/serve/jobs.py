@@ -1,15 +1,18 @@
 """A batch in the making, and the parts that workers make it from."""
 
+import functools
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from feedline import FeedlineError
 from feedline._wire import Message
 
 from ..plan.stream import Rows
 from ..workers.layout import Layout
-from .crew import Buffer, Resource
+from .crew import Buffer, Resource, Worker
 from .meters import Stopwatch
 
 # A part should keep a decoder busy for about this long: long enough to hide the messages around it,
@@ -37,6 +40,16 @@ class Lane:
     sample_seconds: float = _PART_SECONDS / _FIRST_PART_SAMPLES
     measured: bool = False
     busy: Stopwatch = field(default_factory=Stopwatch)
+
+    def sibling(self) -> "Lane":
+        """Another for the same work, which may outlive this one."""
+        return Lane(
+            self.dataset,
+            Resource(self.recipe.definition),
+            self.needs_decoder,
+            self.fixed_layout,
+            self.sample_bytes,
+        )
 
     def part_samples(self) -> int:
         return max(1, min(int(_PART_SECONDS / self.sample_seconds), _PART_BYTES // self.sample_bytes))
@@ -77,7 +90,7 @@ class Job:
         self.on_done = on_done
         self.samples = len(rows.valid)
         self.layout, self.fields = lane.layout, lane.fields
-        self._keys = rows.keys() if lane.needs_decoder else None
+        self.needs_decoder = lane.needs_decoder
         self.exemplar = 0  # the record that the layout was taken from
         self.lists: dict[str, list] = {}
         self.bad: dict[int, tuple[int, str]] = {}  # each bad sample's record to blame, and why
@@ -87,6 +100,10 @@ class Job:
         self.parts_out = 0
         self._unstarted = deque([(0, self.samples)])
         self._singles: deque[int] = deque()
+
+    @functools.cached_property
+    def _keys(self) -> np.ndarray:
+        return self.rows.keys()
 
     @property
     def abandoned(self) -> bool:
@@ -119,6 +136,12 @@ class Job:
         else:
             self._unstarted.appendleft((part.first, part.count))
 
+    def needs(self, worker: Worker, part: Part) -> list[Resource]:
+        if worker.role == "reader":
+            return [self.lane.dataset, self.lane.recipe, part.staging or self.slot]
+        assert part.staging is not None
+        return [self.lane.recipe, part.staging, self.slot]
+
     def task(self, part: Part) -> Message:
         rows = slice(part.first, part.first + part.count)
         task = {
@@ -133,7 +156,6 @@ class Job:
         }
         if part.staged is None:
             return task | {"poison": part.poison, "ahead": self.rows.ahead if part.first == 0 else None}
-        assert self._keys is not None
         return task | {
             "staged": part.staged,
             "keys": self._keys[rows],
@@ -143,6 +165,7 @@ class Job:
         }
 
     def absorb(self, part: Part, answer: Message) -> None:
+        self.lane.note_cost(part.count, max(answer["seconds"], part.reading_seconds))
         if self.layout is None and answer["layout"] is not None:
             self.layout, self.fields, self.exemplar = (
                 answer["layout"],

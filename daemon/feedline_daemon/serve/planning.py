@@ -40,6 +40,8 @@ class Planner:
     width: int = 1
     picks: dict[str, int] = field(default_factory=dict)
     added_fields: tuple[str, ...] = ()
+    # For a plain stream of all records, the order that says which of them each node reads.
+    assignment: ChunkShuffle | None = None
 
     def plan(self) -> Plan:
         spec = self.spec
@@ -87,9 +89,9 @@ class Planner:
         deal = Deal(len(population), spec.shape, spec.last)
         match sampler:
             case None:
-                return self._dealt(
-                    samples.Items(self._shuffle(len(population)), population, replacement=spec.replacement)
-                )
+                order = self._shuffle(len(population))
+                self.assignment = None if self._where or spec.replacement or spec.steps else order
+                return self._dealt(samples.Items(order, population, replacement=spec.replacement))
             case samplers.Pairs():
                 self.added_fields = ("same",)
                 options = {"replacement": spec.replacement, "share_draws": sampler.share_draws}

@@ -9,6 +9,7 @@ from feedline._field_ops import FieldOp
 from feedline._op_wire import Op
 from feedline._wire import Message
 
+from ..plan.shuffle import ChunkShuffle
 from ..plan.stream import Plan
 from ..store.fields import Field
 from ..suggestions import unknown
@@ -30,6 +31,7 @@ class Recipe:
     lane: Lane
     # A lower bound, where the size of the images is not known before they are read.
     batch_bytes: int
+    assignment: ChunkShuffle | None
 
 
 def _check_field_op(op: FieldOp, served: Served, names: Sequence[str]) -> None:
@@ -126,4 +128,4 @@ def prepare(served: Served, spec: Spec, settings: Settings) -> Recipe:
         fixed_layout=not has_custom and (not has_images or size is not None),
         sample_bytes=max(1, stored),
     )
-    return Recipe(plan, planner.order, planner.counts, lane, planner.batch_samples * made)
+    return Recipe(plan, planner.order, planner.counts, lane, planner.batch_samples * made, planner.assignment)

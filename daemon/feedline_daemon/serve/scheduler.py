@@ -5,7 +5,7 @@ from collections import deque
 from feedline import DatasetError, _wire
 from feedline._wire import Message
 
-from .crew import Buffer, Crew, Resource, Worker
+from .crew import Buffer, Crew, Worker
 from .jobs import Job, Lane, Part
 
 # With a second task waiting, a worker never idles while its answer travels.
@@ -46,7 +46,7 @@ class Scheduler:
 
     def cancel(self, job: Job) -> None:
         job.cancelled = True
-        self._settle(job)
+        self.settle(job)
 
     def dispatch(self) -> None:
         while self._staged and (decoder := _least_busy(self._crew.decoders)):
@@ -61,24 +61,18 @@ class Scheduler:
 
     def _next_part(self) -> Part | None:
         for lane in sorted(self._lanes, key=lambda lane: lane.seconds_had):
-            if (self._staging_left or not lane.needs_decoder) and (job := lane.next_job()):
+            if (job := lane.next_job()) and (self._staging_left or not job.needs_decoder):
                 part = job.start_part()
                 self._seconds_had = lane.seconds_had
                 lane.seconds_had += part.count * lane.sample_seconds
-                if lane.needs_decoder:
+                if job.needs_decoder:
                     self._staging_left -= 1
                     part.staging = self._free_staging.pop() if self._free_staging else Buffer("staging")
                 return part
         return None
 
     def _assign(self, worker: Worker, part: Part) -> None:
-        job, lane = part.job, part.job.lane
-        needs: list[Resource] = [lane.dataset, lane.recipe] if worker.role == "reader" else [lane.recipe]
-        if part.staging:
-            needs.append(part.staging)
-        if worker.role == "decoder" or not part.staging:
-            needs.append(job.slot)
-        self._crew.assign(worker, part, job.task(part), needs)
+        self._crew.assign(worker, part, part.job.task(part), part.job.needs(worker, part))
 
     def _on_answer(self, _: Worker, part: Part, answer: Message) -> None:
         job = part.job
@@ -89,7 +83,6 @@ class Scheduler:
             return
         if answer["type"] == "done":
             job.absorb(part, answer)
-            job.lane.note_cost(part.count, max(answer["seconds"], part.reading_seconds))
         elif job.error is None:
             job.error, job.error_records = _wire.error_from(answer), answer["records"]
         self._retire(part)
@@ -102,9 +95,10 @@ class Scheduler:
             else:
                 self._crew.forget(part.staging)
         part.job.parts_out -= 1
-        self._settle(part.job)
+        self.settle(part.job)
 
-    def _settle(self, job: Job) -> None:
+    def settle(self, job: Job) -> None:
+        """Finish it, if nothing is left to do."""
         if job.is_done and job in job.lane.jobs:
             job.lane.jobs.remove(job)
             if not job.lane.jobs:

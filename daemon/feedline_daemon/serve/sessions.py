@@ -2,7 +2,9 @@
 
 import logging
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import msgspec
 
 from feedline import DaemonError, FeedlineError, UsageError, _wire
 from feedline._answers import Address
@@ -18,6 +20,7 @@ from .meters import Meter
 from .recipes import Recipe
 from .requests import Fetch, Open
 from .scheduler import Scheduler
+from .teams import Team
 from .transport import Transport
 
 _log = logging.getLogger("feedline")
@@ -33,6 +36,7 @@ class Facilities:
     crew: Crew
     scheduler: Scheduler
     budget: Budget
+    teams: dict[object, Team] = field(default_factory=dict)
 
 
 class Session:
@@ -58,6 +62,13 @@ class Session:
         self._jobs: dict[int, Job] = {}
         self._closed = False
         self._last_logged = ""
+        self._team_key = served, msgspec.msgpack.encode(msgspec.structs.replace(self.spec, prefetch=None))
+        if self._team_key not in shared.teams:
+            shared.teams[self._team_key] = Team(
+                recipe, self.prefetch, shared.budget, shared.crew, shared.scheduler
+            )
+        self.team = shared.teams[self._team_key]
+        self.team.join()
 
     def fetch(self, request: Fetch) -> None:
         slot, shared = request.slot, self._shared
@@ -75,8 +86,14 @@ class Session:
             self._handed_over.discard(slot)
         if slot not in self._buffers:
             self._buffers[slot] = Buffer("batch")
-        limit = shared.budget.batch_limit(self)
-        job = Job(self.recipe.lane, rows, self._buffers[slot], limit, lambda _: self._finish(slot, address))
+
+        def on_done(_: Job) -> None:
+            self._finish(slot, address)
+
+        lane, buffer = self.recipe.lane, self._buffers[slot]
+        job = self.team.copy_of(address, rows, lane, buffer, on_done) or Job(
+            lane, rows, buffer, shared.budget.batch_limit(self), on_done
+        )
         self._jobs[slot] = job
         shared.scheduler.submit(job)
 
@@ -94,6 +111,9 @@ class Session:
             self._release()
         for slot in list(self._jobs):
             self.cancel(slot)
+        self.team.leave()
+        if not self.team.members:
+            del self._shared.teams[self._team_key]
 
     def _release(self) -> None:
         for resource in (self.recipe.lane.recipe, *self._buffers.values()):

@@ -1,8 +1,10 @@
 """What `feedline status` and `feed.status()` show."""
 
 import contextlib
+import functools
 import os
 import re
+import weakref
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +12,8 @@ from pathlib import Path
 from feedline import __version__
 from feedline._wire import Message
 
+from ..plan.assignment import runs_of_node
+from ..plan.shuffle import ChunkShuffle
 from ..processes import usable_cores
 from . import verdict
 from .catalog import Served
@@ -19,6 +23,24 @@ from .sessions import Facilities, Session
 _RESIDENT = re.compile(r"Rss(Anon|File):\s*(\d+) kB")
 # A worker that has died this often in a row before it was ready is not just unlucky.
 _BOOT_DEATHS_UNWELL = 3
+_MOST_CHUNKS = 1 << 20  # for a node; more would hold up the event loop
+
+
+@functools.lru_cache(maxsize=256)
+def _shards_of_node(
+    served: weakref.ref[Served], order: ChunkShuffle, epoch: int, nodes: int, node: int
+) -> list[str]:
+    dataset = served()
+    assert dataset is not None
+    return dataset.manifest.shards_holding(*runs_of_node(order, epoch, nodes, node))
+
+
+def _shards(session: Session, node: int) -> list[str] | None:
+    """Those that its node reads in this epoch; None where a sampler, `where` or a history decides that."""
+    order, (epoch, history, _) = session.recipe.assignment, session.position
+    if order is None or history or order.length // order.chunk > _MOST_CHUNKS * session.spec.nodes:
+        return None
+    return _shards_of_node(weakref.ref(session.served), order, epoch, session.spec.nodes, node)
 
 
 def _stream(session: Session) -> Message:
@@ -27,6 +49,11 @@ def _stream(session: Session) -> Message:
         "dataset": session.served.name,
         "rank": session.spec.rank,
         "world_size": session.spec.world_size,
+        "node": (node := session.spec.rank * session.spec.nodes // session.spec.world_size),
+        "nodes": session.spec.nodes,
+        "partition": session.spec.partition,
+        "shards": _shards(session, node),
+        "sharing": session.team.members,
         "batch_size": session.spec.batch_size,
         "epoch": session.position.epoch,
         "step": session.position.step,

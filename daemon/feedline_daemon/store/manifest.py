@@ -1,9 +1,11 @@
 """manifest.json: what a dataset holds, and in which files."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
 from feedline import DatasetError
 
@@ -79,6 +81,17 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     def lacks_seek_index(self) -> bool:
         """Whether `feedline index` would make it faster."""
         return self.origin is not None and self.origin.has_jpegs and not self.shards
+
+    def shards_holding(self, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+        """The files with any of these runs of records, which are in stored order."""
+        if self.origin:
+            return [os.path.basename(os.fsdecode(self.origin.file))] if len(starts) else []
+        following = np.searchsorted(stops, [shard.first for shard in self.shards], side="right").tolist()
+        return [
+            shard.file
+            for shard, run in zip(self.shards, following, strict=True)
+            if run < len(starts) and starts[run] < shard.first + shard.records
+        ]
 
     def field(self, name: str) -> Field | None:
         return next((field for field in self.fields if field.name == name), None)

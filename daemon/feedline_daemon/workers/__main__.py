@@ -30,6 +30,8 @@ class Worker:
             for message in self._channel.receive():
                 if message["type"] == "task":
                     self._answer(message)
+                elif message["type"] == "copy":
+                    self._copy(message)
                 elif message["type"] == "memory":
                     self._known[message["id"]] = SharedMemory(self._channel.descriptors.popleft())
                 elif message["type"] == "forget":
@@ -38,6 +40,12 @@ class Worker:
                 else:
                     self._definitions[message["id"]] = message
             self._channel.flush()
+
+    def _copy(self, task: Message) -> None:
+        self._channel.flush()
+        source, slot = (self._known[task[name]].view(task["bytes"]) for name in ("source", "slot"))
+        slot[:] = source
+        self._channel.send({"type": "done"})
 
     def _build_definitions(self, task: Message) -> None:
         for number in task["needs"]:
