@@ -1,6 +1,7 @@
 """One step's samples."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from ._errors import UsageError
 
 
+# Frameworks rebuild a mapping from its items alone, but a dataclass with all its attributes.
+@dataclass(eq=False, repr=False)
 class Batch(Mapping[str, Any]):
     """A mapping of field name to array; text and ragged fields are lists.
 
@@ -15,12 +18,15 @@ class Batch(Mapping[str, Any]):
     you hold it, or any view of its arrays, and you may write into it.
     """
 
-    def __init__(self, fields: Mapping[str, Any], *, index: Any, valid: Any, epoch: int, step: int) -> None:
-        self._fields = dict(fields)
-        self.index = index
-        self.valid = valid
-        self.epoch = epoch
-        self.step = step
+    _fields: Mapping[str, Any]
+    _: KW_ONLY
+    index: Any
+    valid: Any
+    epoch: int
+    step: int
+
+    def __post_init__(self) -> None:
+        self._fields = dict(self._fields)
 
     # Mapping's comparison cannot cope with arrays.
     __eq__ = object.__eq__
@@ -57,6 +63,10 @@ class Batch(Mapping[str, Any]):
             epoch=self.epoch,
             step=self.step,
         )
+
+    def to(self, device: Any) -> "Batch":
+        """`torch(device)`, under the name by which Lightning moves a batch."""
+        return self.torch(device)
 
 
 def _summary(value: Any) -> str:

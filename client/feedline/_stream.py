@@ -26,6 +26,8 @@ class Stream:
     Use a stream from one thread at a time.
     """
 
+    batch_sampler = None  # Lightning reads this from any loader that has a `sampler`
+
     def __init__(self, route: Route, name: str, spec: Message, *, on_error: str, max_errors: int) -> None:
         self._route = route
         self._name = name
@@ -52,6 +54,14 @@ class Stream:
     def counts(self) -> dict[str, int]:
         """The `records` selected and, where they apply, `samples`, `sequences` and `short_sequences`."""
         return dict(self._fetcher.opened["counts"])
+
+    @property
+    def sampler(self) -> Self:
+        """The stream itself, for code that calls `loader.sampler.set_epoch(n)`.
+
+        Lightning does, and restores a loader's epoch in no other way from a checkpoint at an epoch's end.
+        """
+        return self
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""
