@@ -11,7 +11,7 @@ import click
 
 from feedline import FeedlineError
 
-from . import BenchmarkError, corpus, machine, report, runner, seek_index, windows
+from . import BenchmarkError, corpus, machine, plan, report, runner, seek_index, windows
 from .contestants import CONTESTANTS
 from .workloads import WORKLOADS
 
@@ -76,7 +76,7 @@ def photos_command(
 
 
 if __name__ == "__main__":
-    others = {"windows": windows.main}
+    others = {"plan": plan.main, "windows": windows.main}
     if sys.argv[1:2] and sys.argv[1] in others:
         others[sys.argv[1]](sys.argv[2:], prog_name=f"scripts/bench {sys.argv[1]}")
     photos_command(prog_name="scripts/bench")
