@@ -47,3 +47,39 @@ def test_verify_names_each_bad_record(tmp_path):
         "bad record 4 (path '4.jpg'): the JPEG is truncated",
         "bad record 17 (path '17.jpg'): it fails its checksum",
     ]
+
+
+def test_stats_match_numpy(tmp_path):
+    random = np.random.default_rng(0)
+    columns = {
+        "image": random.integers(0, 256, (4200, 2, 4, 3), np.uint8),
+        "far": 1e9 + random.normal(size=(4200, 2, 5)),
+        "weight": np.where(np.arange(4200) % 9, random.normal(size=4200), np.nan),
+        "points": [random.normal(size=(n % 3 + 1, 2)) for n in range(4200)],
+        "wave": [random.normal(size=n % 3 + 1) for n in range(4200)],
+    }
+    with DatasetWriter(tmp_path / "out", ragged=["points", "wave"]) as writer:
+        writer.write_sequence(columns)
+    file = tmp_path / "stats.npz"
+    summary = json.loads(cli("inspect", tmp_path / "out", "--json", "--stats-file", file).stdout)
+    points, image, far = np.concatenate(columns["points"]), columns["image"], columns["far"]
+    samples = {
+        "image": image.ravel(),
+        "image_channel": image.reshape(-1, 3),
+        "image_pixel": image,
+        "far": far.ravel(),
+        "far_channel": far.reshape(-1, 5),
+        "far_pixel": far,
+        "weight": columns["weight"],
+        "points": points.ravel(),
+        "points_channel": points,
+        "wave": np.concatenate(columns["wave"]),
+    }
+    with np.load(file) as saved:
+        assert len(saved) == 2 * len(samples)
+        for name, values in samples.items():
+            np.testing.assert_allclose(saved[f"{name}_mean"], np.nanmean(values, 0), rtol=1e-9)
+            np.testing.assert_allclose(saved[f"{name}_std"], np.nanstd(values, 0), rtol=1e-6)
+        assert summary["stats"]["image"]["channel_std"] == saved["image_channel_std"].tolist()
+    assert summary["sequences"] == {"count": 1, "length": {"min": 4200, "median": 4200, "max": 4200}}
+    assert "already exists" in cli("inspect", tmp_path / "out", "--stats-file", file, code=1).stderr

@@ -15,6 +15,12 @@ from .console import say, say_json
 from .options import PATH, json_flag, max_pixels_option, reading_options, workers_option
 
 _CLUMPED = 0.5
+_SHOWN_CHANNELS = 6
+
+
+def _numbers(values: list[float | None]) -> str:
+    shown = ", ".join("none" if value is None else f"{value:.6g}" for value in values[:_SHOWN_CHANNELS])
+    return shown + (f", and {len(values) - _SHOWN_CHANNELS:,} more" if len(values) > _SHOWN_CHANNELS else "")
 
 
 def _in_words(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -31,6 +37,8 @@ def _in_words(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "size", f"{human_bytes(summary['bytes'])} in {summary['shards']:,} shard(s), {each} a record"
     yield "fingerprint", summary["fingerprint"]
     yield "fields", ", ".join(f"{name} ({kind})" for name, kind in summary["fields"].items())
+    if sequences := summary["sequences"]:
+        yield "sequences", f"{sequences['count']:,}, each with {spread(sequences['length'])} records"
     if labels := summary["labels"]:
         yield "classes", f"{labels['classes']:,}, each with {spread(labels['records_per_class'])} records"
         verdict = (
@@ -44,20 +52,44 @@ def _in_words(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield "width", spread(images["width"])
             yield "height", spread(images["height"])
         yield "fast path", f"{images['fast_path_share']:.1%} of the images"
+    for name, stats in summary.get("stats", {}).items():
+        yield "stats", f"{name}: mean {_numbers([stats['mean']])}, std {_numbers([stats['std']])}"
+        if "channel_mean" in stats:
+            means, deviations = _numbers(stats["channel_mean"]), _numbers(stats["channel_std"])
+            yield "", f"by channel: mean [{means}], std [{deviations}]"
 
 
 @click.command()
 @click.argument("path", type=PATH)
 @json_flag
 @click.option("--preview", type=PATH, help="Also draw labelled samples into this PNG.")
+@click.option("--stats", is_flag=True, help="Also read everything, for each field's mean and deviation.")
+@click.option("--stats-file", type=PATH, metavar="F.npz", help="Save them, with those of each pixel.")
 @reading_options
-def inspect(path: Path, as_json: bool, preview: Path | None, reading: Reading) -> None:
+def inspect(
+    path: Path, as_json: bool, preview: Path | None, stats: bool, stats_file: Path | None, reading: Reading
+) -> None:
     """Say what a dataset or an LMDB database holds."""
     from ..store.opening import open_store
+    from ..survey.statistics import check_destination, measure
     from ..survey.summary import summarise, write_preview
 
+    if stats_file:
+        check_destination(stats_file)
     store = open_store(path, reading)
     summary = summarise(store)
+    if stats or stats_file:
+        with progress_bar("measuring", store.manifest.records) as advance:
+            measured = measure(store, advance)
+        summary["stats"] = measured.summary()
+        if measured.bad_records:
+            say(
+                f"note: left out {measured.bad_records:,} bad record(s); `feedline verify` names them",
+                err=True,
+            )
+        if stats_file:
+            measured.save(stats_file)
+            say(f"wrote {stats_file}", err=True)
     if as_json:
         say_json(summary)
     else:

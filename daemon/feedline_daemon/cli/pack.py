@@ -88,8 +88,9 @@ def _run(source: "Source", out: Path, options: Any) -> None:
             say(f"skipped {fault}", err=True)
     size = human_bytes(sum(packed.field_bytes.values()) + packed.seek_bytes)
     classes = f" in {len(packed.classes):,} classes" if packed.classes else ""
+    sequences = f" as {packed.sequences:,} sequence(s)" if packed.sequences else ""
     left_out = f"; {len(skipped):,} skipped" if skipped else ""
-    say(f"packed {packed.records:,} records{classes} into {out} ({size}){left_out}")
+    say(f"packed {packed.records:,} records{classes}{sequences} into {out} ({size}){left_out}")
     say("fields: " + ", ".join(f"{field.name} ({field.describe()})" for field in packed.fields))
 
 
@@ -142,6 +143,51 @@ def list_(files: tuple[Path, ...], classes_from: Path | None, **options: Any) ->
     from ..pack.lists.listing import ListOptions, read_lists
 
     return read_lists(files, ListOptions(**options), _classes_of(classes_from))
+
+
+@pack.command()
+@click.argument("src", type=PATH)
+@_classes_from
+@packs
+def frames(src: Path, classes_from: Path | None) -> "Source":
+    """Pack each folder of images under SRC as a sequence: SRC/[class/]sequence/frame."""
+    from ..pack.frames import read_frames
+
+    return read_frames(src, _classes_of(classes_from))
+
+
+@pack.command()
+@click.argument("file", type=PATH)
+@click.option("--data", metavar="NAME", help="The array to pack, where FILE has several.")
+@click.option("--labels", metavar="NAME|FILE[:NAME]|none", help="One label for each row, or for each k rows.")
+@click.option(
+    "--axes",
+    type=click.Choice(["nhw", "nhwc", "nchw", "plain"], case_sensitive=False),
+    help="The axes of uint8 images, or plain to keep them as an array.  [default: from the shape]",
+)
+@_classes_from
+@packs
+def arrays(file: Path, classes_from: Path | None, **options: Any) -> "Source":
+    """Pack the rows of an array in a .npy, .npz or HDF5 file."""
+    from ..pack.arrays.labelled import read_arrays
+
+    return read_arrays(file, classes=_classes_of(classes_from), **options)
+
+
+@pack.command()
+@click.argument("file", type=PATH)
+@click.option(
+    "--groups", required=True, metavar="PATTERN", help="A regular expression for each level: '/training/.*'."
+)
+@click.option(
+    "--fields", required=True, metavar="A,B,...", help="The arrays of each group; NAME=A renames one."
+)
+@packs
+def hdf5(file: Path, groups: str, fields: str) -> "Source":
+    """Pack each matching group of an HDF5 file as a sequence of aligned rows."""
+    from ..pack.arrays.groups import read_groups
+
+    return read_groups(file, groups, fields)
 
 
 @pack.command("lmdb")

@@ -62,8 +62,14 @@ def _class_name(folder_name: str) -> str:
 
 def read_folder(folder: Path, classes: list[str] | None = None) -> Source:
     """Without subfolders of images there are no labels."""
-    paths, notes = find_images(folder)
-    used = {_class_name(path.partition("/")[0]) for path in paths if "/" in path}
+    return source_of_images(folder, *find_images(folder), classes, depth=1)
+
+
+def source_of_images(
+    folder: Path, paths: list[str], notes: list[str], classes: list[str] | None, *, depth: int
+) -> Source:
+    """The top folder of an image is its class, if the image lies at least `depth` folders down."""
+    used = {_class_name(path.partition("/")[0]) for path in paths if path.count("/") >= depth}
     if used and not classes:
         # An empty subfolder keeps its number, so that the folders of train and validation agree.
         classes = sorted({_class_name(item.name) for item in _listing(str(folder)) if item.is_dir()})
@@ -72,10 +78,12 @@ def read_folder(folder: Path, classes: list[str] | None = None) -> Source:
 
     def entry(place: int) -> Entry:
         path = paths[place]
-        file, (name, slash, _) = os.path.join(folder, path), path.partition("/")
+        file, name = os.path.join(folder, path), path.partition("/")[0]
         label, fault = labels.get(_class_name(name)), None
-        if labels and not slash:
+        if labels and "/" not in path:
             fault = "it lies beside the class folders, not in one"
+        elif labels and path.count("/") < depth:
+            fault = "it is not in a sequence's folder within a class folder"
         elif labels and label is None:
             fault = f"{name!r} is not a class of --classes-from"
         return Entry(file, {"image": file}, {"path": path, "label": label}, fault)

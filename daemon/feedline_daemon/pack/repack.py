@@ -8,7 +8,7 @@ import numpy as np
 from ..store.foreign.options import Reading
 from ..store.opening import open_store
 from ..store.records import each_record
-from .source import Entry, Source
+from .source import Entry, Sequences, Source
 
 
 def read_store(path: Path, reading: Reading) -> Source:
@@ -25,6 +25,11 @@ def read_store(path: Path, reading: Reading) -> Source:
 
     folder = path if path.is_dir() else None
     notes = [f"{path} has the layout {described.layout}"]
-    return Source(
+    source = Source(
         described.fields, described.records, entries, described.classes, described.vocabulary, folder, notes
     )
+    if (edges := store.sequence_edges()) is not None:
+        source.sequences = Sequences(store.sequence_names(), edges)
+    if described.origin is None and all(field.storage != "cells" for field in described.fields):
+        source.columns = lambda places: store.read(described.fields, places)[0]
+    return source

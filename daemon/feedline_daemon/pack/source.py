@@ -1,11 +1,18 @@
 """What every kind of source is turned into before it is packed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..store.fields import Field
+
+_BLOCK_BYTES = 8 << 20
+
+# Each field's values as they are stored, at places that lie within one sequence.
+ReadColumns = Callable[[np.ndarray], dict[str, Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +25,17 @@ class Entry:
     values: dict[str, Any]
     # Why it cannot be packed, where the source already knows.
     fault: str | None = None
+
+
+class Sequences(NamedTuple):
+    """Sequence n is the places from edges[n] up to edges[n + 1]."""
+
+    names: list[str]
+    edges: np.ndarray
+
+    @classmethod
+    def of_lengths(cls, lengths: Mapping[str, int]) -> "Sequences":
+        return cls(list(lengths), np.cumsum([0, *lengths.values()]))
 
 
 @dataclass
@@ -33,3 +51,41 @@ class Source:
     notes: list[str] = field(default_factory=list)
     # So that a pack which is bound to stop does so at once.
     first_fault: Entry | None = None
+    sequences: Sequences | None = None
+    # Each so many neighbours belong together, also when shuffled.
+    group_size: int = 1
+    # The same records in bulk, where none can be bad and images are raw pixels.
+    columns: ReadColumns | None = None
+
+
+def column_blocks(
+    read: ReadColumns, places: np.ndarray, fields: list[Field]
+) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    """Places and their columns, a few megabytes at a time. Where sizes vary, the first record shows them."""
+    start, row_bytes = 0, sum(each.row_bytes for each in fields if each.is_regular)
+    varying = [each for each in fields if not each.is_regular]
+    count = 1 if varying else max(1, _BLOCK_BYTES // row_bytes)
+    while start < len(places):
+        block = places[start : start + count]
+        columns = read(block)
+        yield block, columns
+        start += len(block)
+        size = row_bytes + sum(len(each.encode(columns[each.name][0])) + 256 for each in varying)
+        count = max(1, _BLOCK_BYTES // size)
+
+
+def source_of_columns(
+    origin: str, fields: list[Field], count: int, read: ReadColumns, sequences: Sequences | None = None
+) -> Source:
+    images = [each.name for each in fields if each.kind == "image"]
+
+    def entries(order: list[int]) -> Iterator[Entry]:
+        places = np.array(order)
+        numbers = np.searchsorted(sequences.edges if sequences else [], places, "right")
+        for run in np.split(places, np.flatnonzero(np.diff(numbers)) + 1):
+            for block, columns in column_blocks(read, run, fields):
+                for row, place in enumerate(block.tolist()):
+                    values = {name: column[row] for name, column in columns.items()}
+                    yield Entry(f"{origin}, row {place}", {name: values.pop(name) for name in images}, values)
+
+    return Source(fields, count, entries, sequences=sequences, columns=read)

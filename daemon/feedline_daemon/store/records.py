@@ -19,8 +19,18 @@ class Record(NamedTuple):
     fault: str | None
 
 
+def _records_at_once(store: Store) -> int:
+    return max(1, min(_RECORDS_AT_ONCE, _BYTES_AT_ONCE // store.manifest.mean_record_bytes))
+
+
+def in_blocks(store: Store) -> Iterator[np.ndarray]:
+    """The indices of all records, as many at a time as are worth reading at once."""
+    count, records = _records_at_once(store), store.manifest.records
+    return (np.arange(start, min(start + count, records)) for start in range(0, records, count))
+
+
 def each_record(store: Store, fields: Sequence[Field], indices: np.ndarray) -> Iterator[Record]:
-    count = max(1, min(_RECORDS_AT_ONCE, _BYTES_AT_ONCE // store.manifest.mean_record_bytes))
+    count = _records_at_once(store)
     for start in range(0, len(indices), count):
         group = indices[start : start + count]
         values, faults = store.read(fields, group)

@@ -193,7 +193,7 @@ class StoreWriter:
         return self._sequences.records if self._sequences else 0
 
     def end_sequence(self, name: str | None = None) -> None:
-        """Make a sequence of the records since the last one, if there are any. Its default name is its number."""
+        """Make a sequence of any records since the last one. Its default name is its number."""
         if self.records > self.records_in_sequences:
             with self._writing():
                 self._sequences = self._sequences or SequenceWriter(self._staged.path)

@@ -90,6 +90,12 @@ def _labels(store: Store) -> dict[str, Any] | None:
     }
 
 
+def _sequences(store: Store) -> dict[str, Any] | None:
+    if (edges := store.sequence_edges()) is None:
+        return None
+    return {"count": len(edges) - 1, "length": _spread(np.diff(edges).tolist())}
+
+
 def _class_name(store: Store, label: Any) -> str:
     classes = store.manifest.classes or []
     label = label.tolist() if isinstance(label, np.generic | np.ndarray) else label
@@ -109,6 +115,7 @@ def summarise(store: Store) -> dict[str, Any]:
         "fingerprint": described.fingerprint,
         "fields": {field.name: field.describe() for field in described.fields},
         "field_bytes": described.field_bytes,
+        "sequences": _sequences(store),
         "labels": _labels(store),
         "images": _images(store, images) if images else None,
     }

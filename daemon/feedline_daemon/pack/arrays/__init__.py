@@ -1,0 +1,1 @@
+"""Sources whose records are the rows of arrays: .npy, .npz and HDF5."""

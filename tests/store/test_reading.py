@@ -1,0 +1,56 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from feedline import BadRecordError, UsageError
+from feedline_daemon import Dataset
+from feedline_daemon.store.opening import open_store
+from support import ROOT, decoded, flip_a_bit, photos, write_images
+
+FROZEN = ROOT / "tests" / "frozen"
+
+
+def test_records_and_columns_agree_with_the_source(tmp_path):
+    images = photos(9)
+    data = Dataset(write_images(tmp_path / "data", images))
+    assert (len(data), len(data.sequences), list(data.fields)) == (9, 0, ["image", "label", "path"])
+    for number, record in enumerate(data):
+        assert np.array_equal(record["image"], decoded(images[number])) and record["label"] == number % 7
+    assert data[-1]["path"] == "8.jpg" and data[[8, -9]]["path"] == ["8.jpg", "0.jpg"]
+    assert data[7:2:-2]["label"].tolist() == [0, 5, 3] and data[3:3]["image"] == []
+    assert pickle.loads(pickle.dumps(Dataset(data.path, fields=["image"], decode=False)))[2] == {
+        "image": images[2]
+    }
+    for key in (9, -10, [0, 9]):
+        with pytest.raises(IndexError):
+            data[key]
+    with pytest.raises(UsageError, match="label"):
+        Dataset(data.path, fields=["lable"])
+
+
+def test_a_bad_record_raises_when_it_is_reached(tmp_path):
+    images = [*photos(3), b"no image"]
+    path = write_images(tmp_path / "data", images, unchecked=[3])
+    flip_a_bit(path, images[1])
+    data = Dataset(path)
+    records = iter(data)
+    assert next(records)["label"] == 0
+    for read in (lambda: next(records), lambda: data[:2], lambda: data[3]):
+        with pytest.raises(BadRecordError, match=r"[13]\.jpg"):
+            read()
+    assert len(list(Dataset(path, fields=["label"]))) == 4
+
+
+def test_a_database_is_read_in_place():
+    data = Dataset(FROZEN / "index-1" / "data.mdb")
+    assert len(list(data)) == len(data) and data[0]["image"].shape[2] == 3
+    with pytest.raises(UsageError, match="layout"):
+        Dataset(data.path, layout="cafe")
+
+
+def test_frozen_sequences_open_whole():
+    data = Dataset(FROZEN / "sequences-1")
+    assert [(each.name, each.records) for each in data.sequences] == [("é", range(2)), ("1", range(2, 5))]
+    assert data.sequences["1"]["x"].tolist() == data.sequences[-1]["x"].tolist() == [[4, 5], [6, 7], [8, 9]]
+    assert open_store(data.path).manifest.longest == {"tags": 3}
