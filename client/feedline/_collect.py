@@ -17,7 +17,12 @@ _REDRAW_SECONDS = 0.2
 def _valid_rows(output: Any, valid: np.ndarray) -> Any:
     if isinstance(output, Mapping):
         return {name: _valid_rows(value, valid) for name, value in output.items()}
-    array = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
+    try:
+        if isinstance(output, tuple):
+            raise ValueError("a tuple would pass for rows")
+        array = np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
+    except ValueError as error:
+        raise UsageError(f"collect's function must return an array or a dict of them: {error}") from None
     if array.shape[:1] != valid.shape:
         raise UsageError(
             f"collect's function must return one row for each of the batch's {len(valid)} samples, as an "

@@ -26,7 +26,9 @@ def served(tmp_path_factory):
     with DatasetWriter(folder / "copies") as writer:
         for image in photos(1) * 4:
             writer.write(image=image)
-    ops = "\n".join(f'{name} = "samplers.user_ops:{name}"' for name in ("invert", "explode", "crash"))
+    ops = "\n".join(
+        f'{name} = "samplers.user_ops:{name}"' for name in ("invert", "shorten", "waver", "explode", "crash")
+    )
     config = f'python_path = ["{ROOT / "tests"}"]\n[ops]\n{ops}'
     paths = {name: folder / name for name in ("people", "speech", "copies")}
     with Daemon(

@@ -92,6 +92,14 @@ def test_a_users_op_gives_the_same_in_local_and_in_the_callers_process(served, f
     )
 
 
+def test_what_a_users_op_returns_means_the_same_however_the_batch_is_split(feed):
+    batch = first(feed, [ops.Custom("shorten"), ops.FixLength("tokens", 3)], sampler=samplers.Groups(2))
+    assert batch["name"] == [f"p{label}" for label in LABELS[:24:2]]
+    assert batch["tokens_mask"].sum(1).tolist() == (batch.index[:, 1] % 3 + 1).tolist()
+    with pytest.raises(UsageError, match="int64.*float32"):
+        first(feed, [ops.Custom("waver"), ops.FixLength("rows", 2)])
+
+
 def test_a_users_exception_reaches_the_trainer_with_its_traceback(feed):
     with pytest.raises(
         UsageError, match=r'(?s)user_ops.py", line \d+, in explode.*ZeroDivisionError.*record 7'

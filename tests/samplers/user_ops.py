@@ -12,6 +12,14 @@ def invert(sample, rng):
     }
 
 
+def shorten(sample, rng):
+    return {"name": sample["name"][0], "tokens": np.arange(np.max(sample["id"]) % 3 + 1)}
+
+
+def waver(sample, rng):
+    return {"rows": sample["rows"].astype(int) if sample["id"] % 2 else sample["rows"]}
+
+
 def explode(sample, rng):
     return {**sample, "ratio": 1 / (sample["id"] - 7)}
 

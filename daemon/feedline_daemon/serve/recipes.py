@@ -69,6 +69,13 @@ def _check_transform(
         # A user's op may have made the field.
         if isinstance(op, FieldOp) and (not custom or served.manifest.field(op.field)):
             _check_field_op(op, served, [field.name for field in fields])
+    whitened = [op.field for op in transform if isinstance(op, ops.Whiten)]
+    if _op_wire.output_itemsize(transform) > 1 and any(
+        field.kind == "image" and field.name in whitened for field in fields
+    ):
+        raise UsageError(
+            "Whiten works in the units stored, so it cannot go with Normalize or Standardize; use one"
+        )
     has_image_ops = any(not isinstance(op, FieldOp | ops.Custom) for op in transform)
     if has_image_ops and not any(field.kind == "image" for field in served.manifest.fields):
         raise UsageError(
@@ -88,6 +95,10 @@ def prepare(served: Served, spec: Spec, settings: Settings) -> Recipe:
     transform = _op_wire.from_wire(spec.transform)
     _op_wire.check_color(transform, spec.color)
     _check_transform(transform, served, fields, settings)
+    if spec.views and not any(field.kind == "image" and not field.many for field in fields):
+        raise UsageError(
+            "views= gives several augmentations of each image, and this stream has no image field"
+        )
     planner = Planner(served, spec, reads_shards=any(field.storage == "cells" for field in fields))
     plan = planner.plan()
     if taken := set(planner.added_fields).intersection(names):
@@ -100,6 +111,8 @@ def prepare(served: Served, spec: Spec, settings: Settings) -> Recipe:
         "fields": names,
         "picks": planner.picks,
         "image_lists": [field.name for field in fields if field.kind == "image" and field.many],
+        "ragged": [field.name for field in fields if field.dtype and not field.is_regular],
+        "reserved": planner.added_fields,
         "longest": described.longest,
         "ops": settings.ops,
         "python_path": settings.python_path,

@@ -50,7 +50,8 @@ def is_pixels(value: Any) -> bool:
 class CustomOp:
     """It is called for each sample and view. Only images have views; other fields are the first view's."""
 
-    def __init__(self, name: str, function: Function, number: int, views: int) -> None:
+    def __init__(self, name: str, function: Function, number: int, views: int, ragged: set[str]) -> None:
+        self._ragged = ragged  # fields whose values may differ in length
         self._name, self._function, self._number, self._views = name, function, number, views
 
     def _fault(self, problem: str, samples: Samples, sample: int) -> RecordsError:
@@ -128,43 +129,62 @@ class CustomOp:
             if name in images:
                 columns[name] = before[name]
                 continue
-            values = [results.get(sample, first)[name] for sample in range(len(samples))]
-            was_list = name in before and isinstance(before[name].values, list)
-            stacked = (
-                values if was_list or isinstance(first[name], str) else self._stacked(name, values, samples)
-            )
-            old = before.get(name)
-            if (
-                old
-                and old.axes
-                and all(
-                    np.shape(value)[:1] == old.axes if not was_list else len(value) == old.width
-                    for value in values
-                )
-            ):
-                columns[name] = replace(
-                    old,
-                    values=[item for value in values for item in value]
-                    if was_list
-                    else np.concatenate(stacked),
-                )
-            else:
-                columns[name] = Column(stacked, (), samples.index.reshape(len(samples), -1)[:, 0], keys)
+            owners = [sample if sample in results else next(iter(results)) for sample in range(len(samples))]
+            column = Column([], (), samples.index.reshape(len(samples), -1)[:, 0], keys)
+            is_ragged = name in self._ragged
+            column = replace(before[name], values=[]) if is_ragged and name in before else column
+            for sample in owners:
+                try:
+                    value = results[sample][name]
+                    column.values += _ragged_values(value, column.axes) if is_ragged else [_plain(value)]
+                    _check_alike(column.values[0], column.values[-1], same_shape=not is_ragged)
+                except (ValueError, TypeError) as error:
+                    raise self._fault(f"gave {name!r} a wrong value: {error}", samples, sample) from None
+            if not is_ragged and isinstance(column.values[0], np.ndarray):
+                column.values = np.stack(column.values)
+            columns[name] = column
         return columns
 
-    def _stacked(self, name: str, values: list[Any], samples: Samples) -> Any:
-        arrays = list(map(np.asarray, values))
-        if arrays[0].dtype.kind == "U":
-            return [array.tolist() for array in arrays]
-        for sample, array in enumerate(arrays):
-            if array.dtype.kind not in "biufc" or (array.dtype, array.shape) != (
-                arrays[0].dtype,
-                arrays[0].shape,
-            ):
-                found = f"{array.dtype}{list(array.shape)}"
-                problem = f"must give {name!r} text, or numbers of one type and shape, not {found}"
-                raise self._fault(problem, samples, sample)
-        return np.stack(arrays)
+
+def _plain(value: Any) -> Any:
+    """An array of numbers, or text in any nesting of lists."""
+    if isinstance(value, str) or (isinstance(value, list | tuple) and _is_text(value)):
+        return value
+    if (array := np.asarray(value)).dtype.kind not in "biufcU":
+        raise TypeError(f"a {type(value).__name__} is neither text nor numbers")
+    return array.tolist() if array.dtype.kind == "U" else array
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, list | tuple) and all(map(_is_text, value)))
+
+
+def _ragged_values(value: Any, axes: tuple[int, ...]) -> list[Any]:
+    """One for each of the sample's records: an array, or a list of them."""
+    if axes and len(value) != axes[0]:
+        raise ValueError(f"it needs a value for each of the sample's {axes[0]} records")
+
+    def one(item: Any) -> Any:
+        is_list_of_arrays = isinstance(item, list) and all(
+            isinstance(each, np.ndarray | list) for each in item
+        )
+        return list(map(_plain, item)) if is_list_of_arrays else _plain(item)
+
+    return list(map(one, value if axes else [value]))
+
+
+def _check_alike(first: Any, value: Any, *, same_shape: bool) -> None:
+    """Otherwise the result would depend on which samples happen to be made together."""
+    kinds = [
+        f"{each.dtype}{list(each.shape if same_shape else each.shape[1:])}"
+        if isinstance(each, np.ndarray)
+        else "text or a list"
+        for each in (first, value)
+    ]
+    if kinds[0] != kinds[1]:
+        raise ValueError(
+            f"it is {kinds[1]} here and {kinds[0]} in another sample; for varying lengths, add FixLength"
+        )
 
 
 def _value(column: Column, rows: slice, axes: tuple[int, ...]) -> Any:

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from feedline import UsageError
 from feedline._op_wire import from_wire
 from feedline._wire import Message, unpack
 
@@ -25,7 +26,7 @@ class Stream:
         def load(name: str) -> custom.Function:
             return custom.load(name, definition["ops"][name], definition["python_path"])
 
-        self._picks = definition["picks"]
+        self._picks, self._reserved = definition["picks"], set(definition["reserved"])
         self._transform = Transform(from_wire(definition["transform"]), definition, load)
 
     def afterwards(self, task: Message) -> None:
@@ -62,6 +63,10 @@ class Stream:
     def run(self, task: Message, known: Known) -> Message:
         samples, columns = self._staged_columns(task, known)
         columns = self._transform.run(columns, samples, task["keys"], task["max_bytes"])
+        if taken := self._reserved.intersection(columns):
+            raise UsageError(
+                f"the sampler adds a field {min(taken)!r}; leave yours out with fields=, or rename it"
+            )
         good = samples.good_rows(len(samples))
         lists = {name: nested(c.values, c.axes) for name, c in columns.items() if isinstance(c.values, list)}
         # With no good sample there is nothing to write, nor to tell the batch's shapes by.
@@ -74,7 +79,7 @@ class Stream:
         arrays, exemplar = (own, first) if task["layout"] is None else (task["layout"], task["exemplar"])
         if _without_images(own, columns) != _without_images(arrays, columns):
             raise RecordsError(
-                "a batch needs the same fields in all samples, each of one type and shape; resize its images",
+                "a batch needs the same fields in all samples, each of one type and shape; are its images resized?",
                 [(exemplar, f"has {arrays}"), (first, f"has {own}")],
             )
         for name, out in batch_rows(task, known, arrays).items():

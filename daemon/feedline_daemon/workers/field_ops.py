@@ -14,6 +14,10 @@ _PAD, _START, _END = range(3)
 _CAPTION_DRAWS = 1 << 33
 
 
+def _is_words(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind in "iu"
+
+
 def _chosen(key: np.ndarray, available: int, wanted: int) -> np.ndarray:
     """Every caption comes once before any comes twice."""
     order = np.argsort(derive(key, np.arange(available)), kind="stable")
@@ -21,8 +25,12 @@ def _chosen(key: np.ndarray, available: int, wanted: int) -> np.ndarray:
     return np.concatenate([order[:wanted], extra.astype(np.int64)])
 
 
-def captions(op: ops.Captions, column: Column, longest: int, max_bytes: int) -> dict[str, Column]:
-    length, rows = op.length or longest, len(column.records)
+def captions(op: ops.Captions, column: Column, longest: int | None, max_bytes: int) -> dict[str, Column]:
+    if not all(isinstance(stored, list) and all(map(_is_words, stored)) for stored in column.values):
+        raise UsageError(f"Captions needs a list of arrays of word numbers for each record in {op.field!r}")
+    if (length := op.length or longest) is None:
+        raise UsageError(f"Captions needs a length for {op.field!r}, whose longest caption is not known")
+    rows = len(column.records)
     check_size(8 * rows * op.n * (length + 2), max_bytes)
     tokens, lengths = np.full((rows, op.n, length + 2), _PAD, np.int64), np.zeros((rows, op.n, 1), np.int64)
     for row, (stored, key) in enumerate(zip(column.values, derive(column.keys, _CAPTION_DRAWS), strict=True)):
@@ -92,6 +100,8 @@ class Whitening:
 
         if isinstance(column.values, np.ndarray):
             values = whitened(column.values, column.values.shape[1:])
+        elif not all(isinstance(value, np.ndarray) for value in column.values):
+            raise UsageError(f"Whiten needs numbers, and {self._op.field!r} has none")
         else:
             values = [whitened(value, value.shape) for value in column.values]  # type: ignore[assignment]
         return {self._op.field: replace(column, values=values)}

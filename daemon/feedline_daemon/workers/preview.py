@@ -36,6 +36,12 @@ def _cell(image: Any) -> bytes:
     return rawimage.encode(pixels)
 
 
+def _is_nested(value: Any) -> bool:
+    return (
+        isinstance(value, list) and bool(value) and all(isinstance(each, list | np.ndarray) for each in value)
+    )
+
+
 def run_transform(
     transform: Any,
     image: Any,
@@ -62,14 +68,18 @@ def run_transform(
         return custom.load(name, function) if isinstance(function, str) else function
 
     options = {"layout": layout, "color": color, "exif": exif, "max_pixels": DEFAULT_MAX_PIXELS}
-    steps = Transform(
-        from_wire(to_wire(transform)), options | {"views": None, "image_lists": [], "longest": {}}, load
-    )
+    nested = {name: list(map(np.asarray, value)) for name, value in fields.items() if _is_nested(value)}
+    longest = {name: max(map(len, arrays)) for name, arrays in nested.items()}
+    known = {"views": None, "image_lists": [], "ragged": list(nested), "longest": longest}
+    steps = Transform(from_wire(to_wire(transform)), options | known, load)
     records = np.array([_checks.integer("index", index)])
-    samples, keys = Samples(records, {}), draw_keys(seed, epoch, records)
+    samples = Samples(records, {})
+    keys = draw_keys(
+        _checks.integer("seed", seed, -(2**63), 2**64 - 1), _checks.integer("epoch", epoch), records
+    )
     values = {
-        name: [value] if isinstance(value, str | list) else np.array([value])
-        for name, value in fields.items()
+        name: [value] if isinstance(value, str) or name in nested else np.array([value])
+        for name, value in (fields | nested).items()
     }
     columns = {
         name: Column(each, (), records, keys)

@@ -22,7 +22,7 @@ _VIEW_DRAWS, _RUN_DRAWS = 1 << 32, 1 << 35
 
 
 class Transform:
-    """`options` has layout, color, exif, max_pixels, views, image_lists and longest."""
+    """`options` has layout, color, exif, max_pixels, views, image_lists, ragged and longest."""
 
     def __init__(
         self, transform: Sequence[Op], options: Mapping[str, Any], load: Callable[[str], Function]
@@ -35,9 +35,10 @@ class Transform:
         self._runs: list[tuple[Pipeline, CustomOp]] = []
         decoding = {key: options[key] for key in ("exif", "max_pixels")}
         run: list[Op] = []
+        ragged = {*options["ragged"], *(op.field for op in self._field_ops if not isinstance(op, ops.Whiten))}
         for op in transform:
             if isinstance(op, ops.Custom):
-                custom = CustomOp(op.name, load(op.name), len(self._runs), options["views"] or 1)
+                custom = CustomOp(op.name, load(op.name), len(self._runs), options["views"] or 1, ragged)
                 self._runs.append((Pipeline(run, layout="nhwc", color="rgb", **decoding), custom))
                 run = []
             elif not isinstance(op, FieldOp):
@@ -96,7 +97,7 @@ class Transform:
         self, op: FieldOp, column: Column, is_image: bool, samples: Samples, max_bytes: int
     ) -> dict[str, Column]:
         if isinstance(op, ops.Captions):
-            return field_ops.captions(op, column, self._options["longest"].get(op.field, 1), max_bytes)
+            return field_ops.captions(op, column, self._options["longest"].get(op.field), max_bytes)
         if isinstance(op, ops.FixLength):
             return field_ops.fix_length(op, column, max_bytes)
         if isinstance(pending := column.values, Pending):
