@@ -79,7 +79,7 @@ class Stream:
         arrays, exemplar = (own, first) if task["layout"] is None else (task["layout"], task["exemplar"])
         if _without_images(own, columns) != _without_images(arrays, columns):
             raise RecordsError(
-                "a batch needs the same fields in all samples, each of one type and shape; are its images resized?",
+                "all samples of a batch need the same fields, types and shapes; are its images resized?",
                 [(exemplar, f"has {arrays}"), (first, f"has {own}")],
             )
         for name, out in batch_rows(task, known, arrays).items():
