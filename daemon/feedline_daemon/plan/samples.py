@@ -102,7 +102,10 @@ class Windows(Items):
     def _records(self, items: np.ndarray) -> np.ndarray:
         runs = np.searchsorted(self._firsts, items, side="right") - 1
         starts = self._windows.starts[runs] + (items - self._firsts[runs]) * self._windows.stride
-        return starts[:, None] + np.arange(self.width)
+        # Flat, since numpy broadcasts slowly along a short axis.
+        return (starts.repeat(self.width) + np.tile(np.arange(self.width), len(starts))).reshape(
+            -1, self.width
+        )
 
     def at(self, epoch: int, nodes: int, positions: np.ndarray) -> Drawn:
         items, occurrence = self._items(epoch, nodes, positions)

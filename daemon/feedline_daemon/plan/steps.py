@@ -1,5 +1,6 @@
 """Dealing an epoch's positions to steps and ranks, after any history of other shapes."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,20 +29,20 @@ class Deal:
                     f"the state's history {list(self.history)} does not fit an epoch of this data"
                 )
 
-    @property
+    @functools.cached_property
     def first_nodes(self) -> int:
         """The number of nodes that the epoch's order was made for."""
         return self.history[0][1] if self.history else self.shape.nodes
 
-    @property
+    @functools.cached_property
     def first_step(self) -> int:
         return sum(segment[3] for segment in self.history)
 
-    @property
+    @functools.cached_property
     def remaining(self) -> int:
         return self.length - sum(world * batch * steps for world, _, batch, steps in self.history)
 
-    @property
+    @functools.cached_property
     def steps(self) -> int:
         """Of the whole epoch, its history included."""
         full, tail = divmod(self.remaining, self.shape.world_size * self.shape.batch_size)
@@ -54,6 +55,8 @@ class Deal:
         node, local_rank = divmod(rank, node_ranks)
         parts = Parts(self.remaining, nodes)
         taken = (step - self.first_step) * node_ranks * batch_size
+        if step < self.steps - 1:  # only the last step can be short
+            return parts.start(node) + taken + local_rank * batch_size, batch_size
         shares = Parts(min(node_ranks * batch_size, parts.size(node) - taken), node_ranks)
         if count := shares.size(local_rank):
             return parts.start(node) + taken + shares.start(local_rank), count

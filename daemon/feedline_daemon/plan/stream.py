@@ -1,5 +1,6 @@
 """One rank's plan: the rows of the batch at any address."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +49,8 @@ def no_step(samples: int, shape: Shape) -> UsageError:
 def dealt_positions(deal: Deal, step: int, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """A batch's positions in what remains, and which are valid. Fillers go round its own rows again."""
     start, count = deal.run(step, rank)
+    if count == deal.shape.batch_size:
+        return np.arange(start, start + count), np.ones(count, bool)
     rows = np.arange(deal.shape.batch_size if deal.last == "pad" else max(count, 1))
     return start + rows % max(count, 1), rows < count
 
@@ -76,29 +79,29 @@ def refuse_history(what: str, history: History) -> None:
         )
 
 
+def _deal_for(samples: Samples, shape: Shape, last: str, history: History) -> Deal:
+    if samples.pinned and any(segment[1] != shape.nodes for segment in history):
+        raise StateError(
+            'partition="pinned" cannot resume within an epoch on another number of nodes; resume on '
+            f"{history[0][1]}, or start the next epoch with set_epoch()"
+        )
+    return Deal(samples.length, shape, last, history)
+
+
 class DealtPlan(Plan):
     def __init__(
         self, samples: Samples, shape: Shape, rank: int, last: str, *, read_ahead: bool = False
     ) -> None:
         self._samples = samples
         self._read_ahead = read_ahead
-        self._shape = shape
         self._rank = rank
-        self._last = last
         self._block_steps = max(
             1, min(64, _ROWS_AT_ONCE // shape.batch_size, 2**20 // shape.batch_size // samples.width)
         )
+        self._deal = functools.lru_cache(4)(functools.partial(_deal_for, samples, shape, last))
         self._blocks: dict[tuple[int, History, int], list[Rows]] = {}
         if not self.steps():
             raise no_step(samples.length, shape)
-
-    def _deal(self, history: History) -> Deal:
-        if self._samples.pinned and any(segment[1] != self._shape.nodes for segment in history):
-            raise StateError(
-                'partition="pinned" cannot resume within an epoch on another number of nodes; resume on '
-                f"{history[0][1]}, or start the next epoch with set_epoch()"
-            )
-        return Deal(self._samples.length, self._shape, self._last, history)
 
     def steps(self, history: History = ()) -> int:
         return self._deal(history).steps
