@@ -11,7 +11,7 @@ import click
 
 from feedline import FeedlineError
 
-from . import BenchmarkError, corpus, machine, plan, report, runner, seek_index, windows
+from . import BenchmarkError, corpus, machine, plan, report, runner, seek_index, sharing, windows
 from .contestants import CONTESTANTS
 from .workloads import WORKLOADS
 
@@ -50,7 +50,7 @@ def photos_command(
     deadline: int,
     as_json: bool,
 ) -> None:
-    """Time feedline and its peers on the JPEGs under FOLDER. See also `scripts/bench windows`."""
+    """Time feedline and its peers on the JPEGs under FOLDER. See also `scripts/bench windows|sharing|plan`."""
     if records % (batch_size := WORKLOADS[workload].batch_size):
         raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
     if work and work.resolve().is_relative_to(folder.resolve()):
@@ -76,7 +76,7 @@ def photos_command(
 
 
 if __name__ == "__main__":
-    others = {"plan": plan.main, "windows": windows.main}
+    others = {"plan": plan.main, "sharing": sharing.main, "windows": windows.main}
     if sys.argv[1:2] and sys.argv[1] in others:
         others[sys.argv[1]](sys.argv[2:], prog_name=f"scripts/bench {sys.argv[1]}")
     photos_command(prog_name="scripts/bench")
