@@ -50,7 +50,10 @@ def photos_command(
     deadline: int,
     as_json: bool,
 ) -> None:
-    """Time feedline and its peers on the JPEGs under FOLDER. See also `scripts/bench windows|sharing|plan`."""
+    """Time feedline and its peers on the JPEGs under FOLDER.
+
+    There are also `scripts/bench windows`, `sharing` and `plan`.
+    """
     if records % (batch_size := WORKLOADS[workload].batch_size):
         raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
     if work and work.resolve().is_relative_to(folder.resolve()):
