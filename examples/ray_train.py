@@ -14,7 +14,7 @@ from torch import nn
 from feedline import ops
 from feedline_daemon.ray import start_pool
 
-# Out here, because Ray cannot pickle a function that names both `torch` and `ops`: it takes in `torch.ops`.
+# Ray cannot pickle a function that names `torch` and also `ops` or `classes`, so `train` names neither.
 TRANSFORM = [ops.RandomResizedCrop(32, scale=(0.9, 1.0)), ops.Normalize((0.5,) * 3, (0.25,) * 3)]
 
 
@@ -34,7 +34,7 @@ def train(config: dict[str, Any]) -> None:
         model = ray.train.torch.prepare_model(
             nn.Sequential(
                 *(nn.Conv2d(3, 16, 5, stride=2), nn.ReLU(), nn.Conv2d(16, 32, 5, stride=2), nn.ReLU()),
-                *(nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(32, len(feed.dataset("images").classes))),
+                *(nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(32, config["classes"])),
             )
         )
         optimizer = torch.optim.Adam(model.parameters(), 5e-3)
@@ -69,9 +69,11 @@ if __name__ == "__main__":
         start_pool({"images": path}, daemons=arguments.daemons, decoders=1) as pool,
         tempfile.TemporaryDirectory(prefix="feedline-example-") as results,
     ):
+        with pool.connect() as feed:
+            classes = len(feed.dataset("images").classes)
         ray.train.torch.TorchTrainer(
             train,
-            train_loop_config={"pool": pool, "epochs": arguments.epochs},
+            train_loop_config={"pool": pool, "classes": classes, "epochs": arguments.epochs},
             scaling_config=ray.train.ScalingConfig(num_workers=arguments.workers),
             run_config=ray.train.RunConfig(storage_path=results),
         ).fit()

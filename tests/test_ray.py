@@ -132,6 +132,7 @@ def drive_cluster(dataset, *expected):
     pool.stop()
     pool.stop()
     wait_until(lambda: not daemon_processes())
+    ray.shutdown()  # before its nodes go, or Ray exits with 1
 
 
 @needs_namespaces

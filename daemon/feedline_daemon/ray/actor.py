@@ -35,7 +35,7 @@ class _ListeningDaemon(_PrivateDaemon):
 
     def __init__(self, settings: dict[str, Any], tcp: str) -> None:
         super().__init__(settings)
-        self._orders["settings"]["endpoints"].append(tcp)
+        self._orders["settings"] = {**settings, "endpoints": [self.endpoint, tcp]}
 
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None

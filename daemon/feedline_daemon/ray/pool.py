@@ -10,7 +10,7 @@ from feedline._keys import ClientKeys
 
 from .following import NAMESPACE, FollowingRoute, joined_ray
 
-_STOP_SECONDS = 15.0
+_STOP_SECONDS = 3.0
 # Ray ends an actor when its first handle is collected. They are kept here, so that a Pool is plain data.
 owned_actors: dict[str, Any] = {}
 
