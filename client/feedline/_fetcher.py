@@ -1,16 +1,19 @@
 """Keeps a stream's next batches on order with its daemons, and orders them again after any fault."""
 
 import itertools
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator
 
 from . import _wire
 from ._answers import Address, Answer
-from ._errors import DaemonError, DatasetError
+from ._errors import DaemonError, DatasetError, FeedlineError
 from ._link import LinkLostError
 from ._members import Member
 from ._sockets import POLL_SECONDS, Route, poll
+
+_log = logging.getLogger("feedline")
 
 # A daemon that comes back this often without finishing one batch is in a crash loop.
 _MAX_FRUITLESS_OPENS = 30
@@ -35,7 +38,9 @@ class Fetcher:
         self._answers: dict[Address, Answer] = {}
         self._clock = self._reported = 0.0  # seconds waited, and those that a daemon was told of
         self._next_lookup = 0.0
+        self._has_delivered = False
         self._burst = 1
+        self._moves = 0  # of steps from a late daemon, since the trainer last got a batch
         self.opened: _wire.Message = {}
         try:
             self._wait(lambda: bool(self.opened), [])
@@ -59,7 +64,7 @@ class Fetcher:
                 wanted = [address, *itertools.islice(upcoming, self._depth() - 1)]
                 upcoming = itertools.chain(wanted[1:], upcoming)
                 self._wait(lambda: address in self._answers, wanted)
-            answer = self._answers[address]
+            answer, self._moves = self._answers[address], 0
             if answer.payload is None:
                 raise _wire.error_from(answer.header)
             if consume:
@@ -117,8 +122,10 @@ class Fetcher:
         members = self._open_members()
         for member in members:
             others = (other for other in members if other is not member and other.seconds_each)
-            overdue = self._clock - member.working_since
-            if member.link.backlog and any(self._is_late(overdue, other) for other in others):
+            # Each move doubles the patience, or a batch that is slow everywhere would never be finished.
+            overdue = (self._clock - member.working_since) / 2**self._moves
+            if member.link.addresses() and any(self._is_late(overdue, other) for other in others):
+                self._moves += 1
                 for address in member.link.addresses():
                     member.link.cancel(address)
 
@@ -190,9 +197,19 @@ class Fetcher:
             except LinkLostError:
                 member.redial(self._clock)
                 return
+            except FeedlineError as error:
+                if not self._has_delivered or was_open or not self._open_members():
+                    raise
+                # A newcomer's refusal is no reason to stop a pool that works. The next lookup tries it again.
+                _log.warning("%s refuses the stream: %s", link.endpoint, error)
+                self._members.pop(link.endpoint).link.close()
+                return
             if finished:
                 self._answers[finished[0]] = finished[1]
                 member.note_batch(self._clock)
+                self._has_delivered = True
+                if finished[1].payload is None and len(self._members) > 1:
+                    finished[1].header["message"] += f" (from {link.endpoint})"
             elif link.opened and not was_open:
                 was_open = True
                 self._admit(member, link.opened)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 import feedline
-from faults.rigs import SPEC, Proxy
+from faults.rigs import SPEC, Proxy, flawed_workers, on_record
 from feedline import DatasetError
 from support import Daemon, cli, digest, digests, free_port, wait_until
 
@@ -65,6 +65,17 @@ def test_a_frozen_daemon_and_one_that_never_answers_hold_up_nothing(trio, alone)
             assert seen + digests(stream, 2) == alone
         finally:
             os.kill(trio[0].process.pid, signal.SIGCONT)
+
+
+def test_a_batch_that_is_slow_on_every_daemon_is_finished(datasets, alone, tmp_path):
+    environment = flawed_workers(tmp_path, "decoder", on_record("decoder", 100, "time.sleep(1.5)"))
+    with ExitStack() as stack:
+        pair = [
+            stack.enter_context(Daemon({"data": datasets["n101"]}, "--decoders", 1, env=environment))
+            for _ in range(2)
+        ]
+        with feedline.connect([daemon.endpoint for daemon in pair]) as feed:
+            assert digests(feed.stream("data", **SMALL)) == alone[:26]
 
 
 def test_a_name_with_several_addresses_is_a_pool(trio, alone, monkeypatch):

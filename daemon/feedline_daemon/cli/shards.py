@@ -44,8 +44,12 @@ def shards(
     from ..store.opening import open_store
     from ..survey import assignment
 
-    if (files and node is None) or (node is not None and node >= nodes):
-        raise click.UsageError(f"pass --node with a number from 0 to {nodes - 1}")
+    if files and (node is None or as_json):
+        raise click.UsageError(
+            "--files lists one node's files as plain lines, so it needs --node and no --json"
+        )
+    if node is not None and node >= nodes:
+        raise click.UsageError(f"--node must be from 0 to {nodes - 1}")
     store = open_store(path, reading)
     records = store.manifest.records
     sizes = chunking(records, store.manifest.mean_record_bytes, chunk_bytes, None)
