@@ -22,7 +22,8 @@ def uncommented():
 
 
 def test_the_example_loads():
-    assert config.load(EXAMPLE) == Settings({"train": DatasetSettings(path="/data/train")}, group="feedline")
+    datasets, own_folder = {"train": DatasetSettings(path="/data/train")}, f"{EXAMPLE.parent}/"
+    assert config.load(EXAMPLE) == Settings(datasets, group="feedline", python_path=[own_folder])
 
 
 def test_the_example_names_every_key(uncommented):
