@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgpack
 
-from feedline import _op_wire, ops
+from feedline import _op_wire, ops, samplers
+from feedline._selection import sampler_to_wire
 from feedline._wire import PROTOCOL
 
 SEPARATOR = b"\xc1" * 4  # msgpack gives this byte no meaning
@@ -22,6 +23,16 @@ _TRANSFORMS = [
     [ops.Resize(256), ops.CenterCrop(224), ops.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.4))],
     [ops.RandomCrop((32, 9), padding=4), ops.Resize(20, max_size=50), ops.RandomVerticalFlip()],
     [ops.Resize((1, 900)), ops.Resize(None, max_size=300), ops.Resize(7)],
+]
+_SAMPLERS = [
+    *(
+        samplers.PK(k=1),
+        samplers.Pairs(),
+        samplers.Balanced(),
+        samplers.Weighted("label"),
+        samplers.ByGroup(),
+    ),
+    *(samplers.ProxyWindows("label", 90), samplers.Groups(2), samplers.Windows(3, 2, {"label": 1})),
 ]
 _VALUES = [
     *(2**bits + step for bits in (0, 1, 2, 3, 8, 14, 16, 20, 31, 32, 40, 62, 63) for step in (-1, 0, 1)),
@@ -39,7 +50,7 @@ def seeds():
     rng = random.Random(0)
     yield b"\0" + SEPARATOR.join([_request("status"), _request("describe", dataset="train")])
     yield b"\0" + SEPARATOR.join([_request("cancel", slot=1), _request("ping", waited=0.5)])
-    for number in range(120):
+    for number in range(240):
         world_size, nodes = rng.choice([(1, 1), (4, 2), (6, 3)])
         spec = {
             "batch_size": rng.choice([1, 3, 64]),
@@ -56,6 +67,10 @@ def seeds():
             "world_size": world_size,
             "nodes": nodes,
         }
+        if number >= 120:
+            spec |= {"sampler": sampler_to_wire(_SAMPLERS[number % len(_SAMPLERS)]), "partition": "rotate"}
+            spec |= {"where": rng.choice([None, {"label": [0, 1, 2, 3]}]), "steps": rng.choice([None, 5])}
+            spec |= {"replacement": rng.random() < 0.2}
         history = [[2 * nodes, nodes, 2, 1]] * rng.randrange(3)
         requests = [
             _request("open", stream_id=bytes(16), dataset="train", spec=spec)

@@ -1,24 +1,19 @@
-"""For atheris: no request may raise anything but FeedlineError, or plan a row outside the dataset."""
+"""The request fuzzer, for atheris."""
 
-import contextlib
 import inspect
 import random
 import sys
 import warnings
-from types import SimpleNamespace
 
 import atheris
 
 # Atheris leaks the result of each comparison that it traces, and in these the results are large arrays.
-_ON_ARRAYS = [f"feedline_daemon.plan.{name}" for name in ("parts", "permutation", "shuffle", "stream")]
-# Larger batches run the same code, and would take all of the time.
-_MAX_PLANNED_ROWS = 16384
+_PLAN_MODULES = ("parts", "permutation", "population", "samples", "shuffle", "stream", "structured")
+_ON_ARRAYS = [*(f"feedline_daemon.plan.{name}" for name in _PLAN_MODULES), "feedline_daemon.serve.selecting"]
 
 with atheris.instrument_imports(include=["feedline", "feedline_daemon"], exclude=_ON_ARRAYS):
-    from feedline import FeedlineError, _op_wire
-    from feedline._answers import Address
-    from feedline_daemon.serve import recipes, requests
-    from fuzz.request_cases import DATASETS, SEPARATOR, with_another_value
+    from fuzz.request_cases import with_another_value
+    from fuzz.request_checks import run_case
 
 
 def trace_branches(module):
@@ -27,27 +22,6 @@ def trace_branches(module):
     for function in (value for owner in owners for value in vars(owner).values()):
         if inspect.isfunction(function) and function.__code__.co_filename == module.__file__:
             function.__code__ = atheris.patch_code(function.__code__, trace_dataflow=False)
-
-
-def run_case(case):
-    records, mean_bytes = DATASETS[sum(case[:1]) % len(DATASETS)]
-    served = SimpleNamespace(manifest=SimpleNamespace(records=records, mean_record_bytes=mean_bytes))
-    plan, is_quick = None, False
-    for data in case[1:].split(SEPARATOR):
-        with contextlib.suppress(FeedlineError):
-            request = requests.parse(data)
-            if isinstance(request, requests.Open | requests.Measure):
-                ops = _op_wire.from_wire(request.spec.transform)
-                _op_wire.output_size(ops)
-                _op_wire.check_color(ops, request.spec.color)
-                plan, _ = recipes.plan_for(served, request.spec)
-                is_quick = request.spec.batch_size <= _MAX_PLANNED_ROWS
-            if plan and isinstance(request, requests.Measure | requests.Fetch):
-                plan.steps(request.history)
-            if plan and is_quick and isinstance(request, requests.Fetch):
-                rows = plan.rows(Address(request.epoch, request.history, request.step))
-                assert len(rows.index) == len(rows.keys) == len(rows.valid)
-                assert 0 <= rows.index.min() <= rows.index.max() < records
 
 
 def mutate(case, max_size, seed):
