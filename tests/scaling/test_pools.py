@@ -99,6 +99,18 @@ def test_a_pool_that_holds_different_data_is_refused(trio, datasets):
         digests(feed.stream("data", **SMALL), 50)
 
 
+def test_a_newcomer_that_refuses_the_stream_does_not_stop_the_pool(trio, alone, datasets, caplog):
+    late = f"tcp://127.0.0.1:{free_port()}"
+    with feedline.connect([trio[0].endpoint, late]) as feed:
+        stream = feed.stream("data", **SMALL)
+        assert digests(stream) == alone[:26]
+        with Daemon({"other": datasets["n1"]}, "--decoders", 1, "--endpoint", late):
+            batches = endless(stream)
+            wait_until(lambda: next(batches) and "refuses the stream" in caplog.text)
+            stream.set_epoch(1)
+            assert digests(stream, 2) == alone[26:]
+
+
 def test_status_takes_several_endpoints(trio, tmp_path):
     flags = [word for daemon in trio for word in ("--endpoint", daemon.endpoint)]
     report = json.loads(cli("status", *flags, "--json").stdout)
