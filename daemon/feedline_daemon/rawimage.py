@@ -9,6 +9,12 @@ _HEADER = struct.Struct("<4sIII")
 HEADER_BYTES = _HEADER.size
 
 
+def is_pixels(value: object) -> bool:
+    if not isinstance(value, np.ndarray) or value.dtype != np.uint8:
+        return False
+    return value.ndim == 2 or (value.ndim == 3 and value.shape[2] in (1, 3))
+
+
 def encode(pixels: np.ndarray) -> bytes:
     """From uint8 pixels, [height, width] or [height, width, 1 or 3] in RGB order."""
     height, width, channels = np.atleast_3d(pixels).shape

@@ -14,12 +14,6 @@ from ..store.fields import Field, make_field
 from ..store.values import Encoded, conform, describe, field_for
 
 
-def _is_pixels(value: Any) -> bool:
-    if not isinstance(value, np.ndarray) or value.dtype != np.uint8:
-        return False
-    return value.ndim == 2 or (value.ndim == 3 and value.shape[2] in (1, 3))
-
-
 def _plain(value: Any) -> Any:
     """Tensors and Pillow's images as arrays, and paths as text."""
     if isinstance(value, list | tuple):
@@ -34,7 +28,7 @@ def _plain(value: Any) -> Any:
 def _as_image(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_as_image, value))
-    if _is_pixels(value):
+    if rawimage.is_pixels(value):
         return Encoded(rawimage.encode(value))
     if isinstance(value, np.ndarray) and value.dtype == np.uint8 and is_image(value.ravel()[:32].tobytes()):
         return Encoded(value.tobytes())

@@ -77,7 +77,6 @@ class Doorkeeper:
 
     def __init__(self, context: zmq.Context, loop: Loop, allowed: frozenset[bytes]) -> None:
         self.allowed = allowed
-        self.refusals = 0
         self._loop = loop
         self._quiet_until = 0.0
         self._socket = context.socket(zmq.REP)
@@ -89,7 +88,6 @@ class Doorkeeper:
         key = z85.encode(credentials[0]) if mechanism == b"CURVE" else b""
         admitted = key in self.allowed
         self._socket.send_multipart([version, request_id, b"200" if admitted else b"400", b"", key, b""])
-        self.refusals += not admitted
         if not admitted and self._loop.clock >= self._quiet_until:
             self._quiet_until = self._loop.clock + _REFUSAL_LOG_SECONDS
             _log.warning(

@@ -13,6 +13,7 @@ import numpy as np
 
 from feedline import UsageError
 
+from .. import rawimage
 from ..hashing import derive
 from .samples import Column, Samples
 from .tasks import RecordsError
@@ -37,14 +38,8 @@ def load(name: str, target: str, python_path: Sequence[str] = ()) -> Function:
     return function
 
 
-def is_pixels(value: Any) -> bool:
-    is_shaped = (
-        isinstance(value, np.ndarray)
-        and value.size
-        and value.shape[2:] in ((), (1,), (3,))
-        and value.ndim > 1
-    )
-    return bool(is_shaped) and value.dtype == np.uint8
+def is_picture(value: np.ndarray) -> bool:
+    return rawimage.is_pixels(value) and value.size > 0
 
 
 class CustomOp:
@@ -93,7 +88,7 @@ class CustomOp:
                         list(map(np.asarray, returned)) if isinstance(returned, list | np.ndarray) else []
                     )
                     if len(returned) != len(columns[name].values[rows[name]]) or not all(
-                        map(is_pixels, returned)
+                        map(is_picture, returned)
                     ):
                         problem = (
                             f"must leave {name!r} as uint8 [height, width, 3]; other arrays need another name"

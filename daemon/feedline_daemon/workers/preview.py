@@ -31,7 +31,7 @@ def _cell(image: Any) -> bytes:
             raise UsageError(f"cannot read {image}: {error.strerror}") from None
     if isinstance(image, bytes):
         return image
-    if not custom.is_pixels(pixels := np.asarray(image)):
+    if not custom.is_picture(pixels := np.asarray(image)):
         raise UsageError("image must be a path, a file's bytes, or uint8 [height, width, 3] in RGB")
     return rawimage.encode(pixels)
 
