@@ -1,5 +1,6 @@
 """The command line behind scripts/bench."""
 
+import importlib
 import os
 import sys
 import tempfile
@@ -11,9 +12,12 @@ import click
 
 from feedline import FeedlineError
 
-from . import BenchmarkError, corpus, machine, plan, report, runner, seek_index, sharing, windows
+from . import BenchmarkError, corpus, machine, report, runner, seek_index
 from .contestants import CONTESTANTS
 from .workloads import WORKLOADS
+
+# Modules of this package, each with a click command called `main`. Only the one that is run is imported.
+_OTHERS = ("agreement", "cold", "overhead", "plan", "sharing", "shuffling", "stages", "startup", "windows")
 
 
 def _contestants(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -23,7 +27,11 @@ def _contestants(_context: click.Context, _option: click.Parameter, given: tuple
     return [name for name in CONTESTANTS if name in names or not names]
 
 
-@click.command("photos", context_settings={"show_default": True})
+@click.command(
+    "photos",
+    context_settings={"show_default": True},
+    epilog=f"There are other benchmarks, as `scripts/bench NAME`: {', '.join(_OTHERS)}.",
+)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--workload", type=click.Choice(list(WORKLOADS)), default="train", help="The work to time.")
 @click.option(
@@ -50,10 +58,7 @@ def photos_command(
     deadline: int,
     as_json: bool,
 ) -> None:
-    """Time feedline and its peers on the JPEGs under FOLDER.
-
-    There are also `scripts/bench windows`, `sharing` and `plan`.
-    """
+    """Time feedline and its peers on the JPEGs under FOLDER."""
     if records % (batch_size := WORKLOADS[workload].batch_size):
         raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
     if work and work.resolve().is_relative_to(folder.resolve()):
@@ -79,7 +84,6 @@ def photos_command(
 
 
 if __name__ == "__main__":
-    others = {"plan": plan.main, "sharing": sharing.main, "windows": windows.main}
-    if sys.argv[1:2] and sys.argv[1] in others:
-        others[sys.argv[1]](sys.argv[2:], prog_name=f"scripts/bench {sys.argv[1]}")
+    if sys.argv[1:2] and (other := sys.argv[1]) in _OTHERS:
+        importlib.import_module(f"{__package__}.{other}").main(sys.argv[2:], f"scripts/bench {other}")
     photos_command(prog_name="scripts/bench")
