@@ -41,9 +41,9 @@ def test_jitter_is_within_one_level(name, factor):
 
 
 @pytest.mark.parametrize("turns", [-0.5, -0.07, 0.01, 0.3])
-def test_hue_is_within_seven_levels(turns):
+def test_hue_is_within_one_level(turns):
     error = error_of("ColorJitter", {"hue": (turns, turns)}, on_tensor)
-    assert error.max() <= 7
+    assert error.max() <= 1
     assert error.mean() < 0.5
 
 

@@ -3,6 +3,7 @@
  * For libFuzzer: clang -g -O1 -fsanitize=fuzzer,address,undefined -I NATIVE, with this file and all of NATIVE
  * but module.c. The tests link it with fuzz_replay.c instead. */
 #include "index.h"
+#include "jitter.h"
 #include "render.h"
 
 enum { MAX_OUT_BYTES = 1 << 20, MAX_SOURCE_SIDE = 4096, JOBS = 2 };
@@ -29,6 +30,20 @@ static uint8_t *join(Bytes first, Bytes second) {
     return joined;
 }
 
+/* The first bytes of the job, which may be anything, serve as the changes. */
+static void jitter_on_both_paths(const Job *job, uint8_t *const outs[2], size_t length) {
+    Jitter changes[JITTER_COUNT];
+    memcpy(changes, job, sizeof changes);
+    for (int i = 0; i < JITTER_COUNT; i++) {
+        changes[i].kind = ((unsigned)job->window.width + i) % JITTER_COUNT;
+        if (job->flip_x)
+            changes[i].amount = job->fill[i % RGB] / 128.0 - 0.5;
+    }
+    for (int path = 0; path < 2; path++)
+        jitter_pixels(path && cpu_has_avx2(), changes, JITTER_COUNT, outs[path], length / RGB);
+    require(memcmp(outs[0], outs[1], length) == 0);
+}
+
 /* On the second path the job runs twice, to meet whatever it left in scratch memory. */
 static bool render_on_both_paths(const Case *given, Job job, Bytes source) {
     const Job jobs[JOBS] = {job, job};
@@ -51,6 +66,8 @@ static bool render_on_both_paths(const Case *given, Job job, Bytes source) {
     }
     require(succeeded[0][0] == succeeded[1][0] && succeeded[0][0] == succeeded[1][1]);
     require(memcmp(outs[0], outs[1], batch.out_length) == 0);
+    if (succeeded[0][0])
+        jitter_on_both_paths(&job, outs, batch.out_length);
     free(outs[0]);
     free(outs[1]);
     return succeeded[0][0];

@@ -7,28 +7,6 @@ _LEVELS = np.arange(256)
 _ROUND_DOWN = -0.499  # OpenCV rounds to the nearest level, where torchvision truncates
 _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]]) / 13
 _UNCHANGED = np.array([[0, 0, 0], [0, 1, 0], [0, 0, 0]])
-# The whole circle is 256 steps on OpenCV's way to HSV, but 255 on its way back.
-_HUE_STEPS_IN, _HUE_STEPS_OUT = 256, 255
-
-
-def brightness(pixels: np.ndarray, factor: float) -> np.ndarray:
-    return cv2.addWeighted(pixels, factor, pixels, 0, _ROUND_DOWN, dst=pixels)
-
-
-def contrast(pixels: np.ndarray, factor: float) -> np.ndarray:
-    mean = round(cv2.mean(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))[0])
-    return cv2.addWeighted(pixels, factor, pixels, 0, mean * (1 - factor) + _ROUND_DOWN, dst=pixels)
-
-
-def saturation(pixels: np.ndarray, factor: float) -> np.ndarray:
-    return cv2.addWeighted(pixels, factor, grayscale(pixels), 1 - factor, _ROUND_DOWN, dst=pixels)
-
-
-def hue(pixels: np.ndarray, turns: float) -> np.ndarray:
-    table = np.rint((_LEVELS / _HUE_STEPS_IN + turns) % 1 * _HUE_STEPS_OUT).astype(np.uint8)
-    hsv = cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV_FULL)
-    cv2.insertChannel(cv2.LUT(cv2.extractChannel(hsv, 0), table), hsv, 0)
-    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL, dst=pixels)
 
 
 def grayscale(pixels: np.ndarray) -> np.ndarray:

@@ -43,6 +43,8 @@ JOB = np.dtype(
     align=True,
 )
 
+BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)  # as in native/jitter.h
+
 # In the order of the enums in native/output.h.
 _COLORS = ("rgb", "bgr", "gray")
 _DTYPES = ("uint8", "float32", "float16")
@@ -128,6 +130,16 @@ def decode(jpeg: Buffer, index: Buffer, box: tuple[int, int, int, int] | None = 
     job["box_height"] = job["resized_height"] = job["window_height"] = box_height
     pixels = np.empty((box_height, box_width, 3), np.uint8)
     return pixels if render(job, [data], pixels, planar=False)[0] else None
+
+
+def jitter(pixels: np.ndarray, changes: list[tuple[int, float]]) -> np.ndarray:
+    """Make up to four changes in turn to HWC RGB uint8 pixels, which it may overwrite.
+
+    Each is BRIGHTNESS, CONTRAST or SATURATION with a factor, or HUE with -0.5 to 0.5 of the colour circle.
+    """
+    pixels = np.ascontiguousarray(pixels)
+    _kernel.jitter(pixels, changes)
+    return pixels
 
 
 def vector_path() -> str:

@@ -8,11 +8,10 @@ import numpy as np
 
 from feedline import ops
 
-from . import adjust
+from . import adjust, kernel
 from .draws import between, fractions, normal_quantiles, words
 from .images import Images
 
-_JITTERS = (adjust.brightness, adjust.contrast, adjust.saturation, adjust.hue)
 _NO_JITTER = (1, 1, 1, 0)
 _BLUR_REACH = 4  # in deviations; weights further out are too small to move a level
 
@@ -26,16 +25,12 @@ def jitter_draws(op: ops.ColorJitter, keys: np.ndarray) -> tuple[np.ndarray, np.
 
 def color_jitter(op: ops.ColorJitter, images: Images, keys: np.ndarray) -> None:
     amounts, orders = jitter_draws(op, keys)
-
-    def jitter(row: int, pixels: np.ndarray) -> np.ndarray:
-        amount = amounts[row].tolist()
-        for which in orders[row].tolist():
-            if amount[which] != _NO_JITTER[which]:
-                pixels = _JITTERS[which](pixels, amount[which])
-        return pixels
-
+    changes = [
+        [(kind, amount[kind]) for kind in order if amount[kind] != _NO_JITTER[kind]]
+        for amount, order in zip(amounts.tolist(), orders.tolist(), strict=True)
+    ]
     with images.only((amounts != _NO_JITTER).any(axis=1)):
-        images.edit(jitter)
+        images.edit(lambda row, pixels: kernel.jitter(pixels, changes[row]))
 
 
 def random_grayscale(op: ops.RandomGrayscale, images: Images, keys: np.ndarray) -> None:

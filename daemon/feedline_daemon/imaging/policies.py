@@ -7,7 +7,7 @@ import numpy as np
 
 from feedline import ops
 
-from . import adjust
+from . import adjust, kernel
 from .draws import fractions
 from .images import Images
 from .warps import source_maps, warp
@@ -58,10 +58,14 @@ def _record_round(
     names = np.array(CHANGES)[changes]
     strengths = signed_magnitudes / (op.num_magnitude_bins - 1)
     warp_row = warp(_maps(limits, names, strengths, images.sizes), images.sizes, op.interpolation, op.fill)
+
+    def jitter(kind: int) -> Callable[[np.ndarray, float], np.ndarray]:
+        return lambda pixels, strength: kernel.jitter(pixels, [(kind, 1 + limits.factor * strength)])
+
     adjustments: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
-        "Brightness": lambda pixels, strength: adjust.brightness(pixels, 1 + limits.factor * strength),
-        "Color": lambda pixels, strength: adjust.saturation(pixels, 1 + limits.factor * strength),
-        "Contrast": lambda pixels, strength: adjust.contrast(pixels, 1 + limits.factor * strength),
+        "Brightness": jitter(kernel.BRIGHTNESS),
+        "Color": jitter(kernel.SATURATION),
+        "Contrast": jitter(kernel.CONTRAST),
         "Sharpness": lambda pixels, strength: adjust.sharpness(pixels, 1 + limits.factor * strength),
         "Posterize": lambda pixels, strength: adjust.posterize(
             pixels, round(8 - limits.dropped_bits * abs(strength))

@@ -59,6 +59,9 @@ enum {
     SCRATCH_MARGIN = 128,
 };
 
+/* Pillow's weights. */
+enum { GRAY_BITS = 16, GRAY_FROM_RED = 19595, GRAY_FROM_GREEN = 38470, GRAY_FROM_BLUE = 7471 };
+
 typedef struct {
     const uint8_t *data;
     size_t length;

@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include "index.h"
+#include "jitter.h"
 #include "render.h"
 
 static Bytes bytes_of(const Py_buffer *view) {
@@ -126,9 +127,32 @@ static PyObject *py_render(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
+static PyObject *py_jitter(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer pixels;
+    PyObject *pairs;
+    if (!PyArg_ParseTuple(args, "w*O!", &pixels, &PyList_Type, &pairs))
+        return NULL;
+    Jitter changes[JITTER_COUNT];
+    int count = 0, kind;
+    if (PyList_Size(pairs) > JITTER_COUNT)
+        PyErr_SetString(PyExc_ValueError, "one call makes four changes at most");
+    for (; !PyErr_Occurred() && count < PyList_Size(pairs); count++)
+        if (PyArg_Parse(PyList_GetItem(pairs, count), "(id)", &kind, &changes[count].amount))
+            changes[count].kind = kind;
+    if (!PyErr_Occurred()) {
+        bool avx2 = choose_avx2();
+        PyThreadState *thread = PyEval_SaveThread();
+        jitter_pixels(avx2, changes, count, pixels.buf, pixels.len / RGB);
+        PyEval_RestoreThread(thread);
+    }
+    PyBuffer_Release(&pixels);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyMethodDef methods[] = {
     {"build_index", py_build_index, METH_VARARGS, NULL},
     {"indexed_sizes", py_indexed_sizes, METH_VARARGS, NULL},
+    {"jitter", py_jitter, METH_VARARGS, NULL},
     {"render", py_render, METH_VARARGS, NULL},
     {"uses_avx2", py_uses_avx2, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -3,12 +3,6 @@
 #include "planes.h"
 
 enum {
-    /* Pillow's weights. */
-    GRAY_BITS = 16,
-    GRAY_FROM_RED = 19595,
-    GRAY_FROM_GREEN = 38470,
-    GRAY_FROM_BLUE = 7471,
-
     VECTOR_FLOATS = 8,
     PATTERN = RGB * VECTOR_FLOATS,
 };
