@@ -13,8 +13,8 @@ _QUANTILES = 1 << 16
 
 
 def fractions(keys: np.ndarray, count: int) -> np.ndarray:
-    """[n, count] numbers in [0, 1)."""
-    return uniform(derive(keys[:, None], np.arange(count)))
+    """[n, count] numbers in [0, 1), stored by column as sizes are."""
+    return uniform(derive(keys, np.arange(count)[:, None])).T
 
 
 def between(bounds: ArrayLike | None, draws: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ class Geometry:
     def __init__(self, sizes: np.ndarray) -> None:
         self._source_size = self.box_size = self.resized_size = self.size = sizes
         self.box_corner = self.window_corner = np.zeros_like(sizes)
-        self.flips = np.zeros(sizes.shape, bool)
+        self.flips = np.zeros_like(sizes, bool)
         self.fill = BLACK
 
     def flip(self, flips: np.ndarray) -> None:

@@ -67,7 +67,7 @@ class Images:
 
     def crop(self, corner: ArrayLike, size: ArrayLike, fill: Fill = BLACK) -> None:
         """Crop, with `fill` wherever the crop leaves the image."""
-        corners, sizes = np.asarray(corner) * self._chosen[:, None], self._checked(size)
+        corners, sizes = np.multiply(corner, self._chosen[:, None], order="F"), self._checked(size)
         if not self._geometry.crop(corners, sizes, fill):
             self._next_stage().crop(corners, sizes, fill)
 
@@ -105,7 +105,8 @@ class Images:
         return self._geometry
 
     def _checked(self, size: ArrayLike) -> np.ndarray:
-        sizes = np.where(self._chosen[:, None], size, self.sizes).astype(np.int64)
+        sizes = self.sizes.copy("F")
+        np.copyto(sizes, size, where=self._chosen[:, None])
         self.refuse(
             sizes.prod(axis=1, dtype=np.float64) > self._max_pixels,
             lambda row: (

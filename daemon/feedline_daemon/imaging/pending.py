@@ -42,7 +42,7 @@ class Pending:
         # Both are [stage, row]. A row's pass is left out where it would only copy.
         self._moved = np.array([np.ones(len(self.sizes), bool), *map(_moves_pixels, self._stages[1:])])
         self._busy = self._moved | np.array([stage.edited for stage in self._stages])
-        self._jobs = [self._sources.jobs.copy() for _ in self._stages]
+        self._jobs = [_copied(self._sources.jobs) for _ in self._stages]
         for jobs, stage in zip(self._jobs, self._stages, strict=True):
             stage.geometry.describe(jobs)
 
@@ -60,7 +60,7 @@ class Pending:
         self._check_output(out, np.flatnonzero(waiting))
         rows = np.flatnonzero(waiting & self._sources.direct & ~self._busy[1:].any(axis=0))
         if len(rows):
-            jobs = self._jobs[0][rows]
+            jobs = self._jobs[0].take(rows)
             jobs["out_offset"] = rows * out[0].nbytes
             waiting[rows[_render(jobs, self._sources.data, out, self._format)]] = False
         # The rest go one at a time, so that only one decoded image is ever held.
@@ -114,7 +114,7 @@ class Pending:
                 self._sources.direct[row] and _render(job, self._sources.data, result, pixel_format)[0]
             ):
                 box = self._sources.pixels(row, geometry.box_corner[row], geometry.box_size[row])
-                job = job.copy()
+                job = _copied(job)
                 job["box_y"] = job["box_x"] = 0
                 _render_pixels(job, box, result, pixel_format)
             pixels = result
@@ -128,6 +128,11 @@ def _move_flips_earlier(stages: list[Stage]) -> None:
         earlier.geometry.flip(flips)
 
 
+def _copied(jobs: np.ndarray) -> np.ndarray:
+    """As bytes, since numpy would go field by field."""
+    return jobs.view(np.uint8).copy().view(kernel.JOB)
+
+
 def _moves_pixels(stage: Stage) -> np.ndarray:
     return ~stage.geometry.only_flips() | stage.geometry.flips.any(axis=1)
 
@@ -139,7 +144,7 @@ def _standardize(values: np.ndarray) -> None:
 
 
 def _render_pixels(job: np.ndarray, pixels: np.ndarray, out: np.ndarray, pixel_format: PixelFormat) -> None:
-    job = job.copy()
+    job = _copied(job)
     job["offset"], job["length"], job["index_offset"], job["index_length"] = 0, pixels.size, 0, 0
     job["height"], job["width"], job["channels"] = pixels.shape
     if not _render(job, np.ascontiguousarray(pixels).reshape(-1), out, pixel_format)[0]:

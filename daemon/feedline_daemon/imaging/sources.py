@@ -10,6 +10,7 @@ from .opencv import decode_stored
 from .orientation import FLIPS, TRANSPOSES, UPRIGHT
 
 _RAW_HEADER = np.dtype([("magic", "S4"), ("size", "<u4", 2), ("channels", "<u4")])
+_RAW_BYTES = np.dtype((np.void, rawimage.HEADER_BYTES))
 
 
 class Sources:
@@ -27,7 +28,8 @@ class Sources:
         self._max_pixels = max_pixels
         self._headers: dict[int, Header] = {}
         self._orientations = np.full(count, UPRIGHT, np.uint8)
-        self._stored_sizes = np.ones((count, 2), np.int64)  # a failed row stays 1 x 1
+        # By column, or each of numpy's inner loops would be over two numbers. A failed row stays 1 x 1.
+        self._stored_sizes = np.ones((count, 2), np.int64, order="F")
         self.jobs = np.zeros(count, kernel.JOB)
         self.jobs["offset"], self.jobs["length"], self.jobs["channels"] = spans[:, 0], spans[:, 1], 3
 
@@ -41,7 +43,7 @@ class Sources:
         self.jobs["height"], self.jobs["width"] = self._stored_sizes.T
         orientations = self._orientations if exif else np.full(count, UPRIGHT)
         self._transposed = TRANSPOSES[orientations]
-        self.flips = FLIPS[orientations]
+        self.flips = FLIPS.T.take(orientations, axis=1).T
         self.sizes = np.where(self._transposed[:, None], self._stored_sizes[:, ::-1], self._stored_sizes)
         self.direct = known & ~self._transposed  # rows whose job the kernel can take as it is
 
@@ -72,8 +74,11 @@ class Sources:
 
     def _find_raw(self, spans: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(candidates & (spans[:, 1] > rawimage.HEADER_BYTES))
-        headers = self.data[spans[rows, :1] + np.arange(rawimage.HEADER_BYTES)].view(_RAW_HEADER)[:, 0]
-        sizes, channels = headers["size"].astype(np.int64), headers["channels"]
+        if not len(rows):
+            return rows
+        at_each_byte = np.ndarray(len(self.data) - rawimage.HEADER_BYTES, _RAW_BYTES, self.data, strides=(1,))
+        headers = at_each_byte[spans[rows, 0]].view(_RAW_HEADER)
+        sizes, channels = headers["size"].astype(np.int64, order="F"), headers["channels"]
         usable = (headers["magic"] == rawimage.MAGIC) & ((channels == 1) | (channels == 3))
         usable &= self._within_limit(sizes)
         usable &= sizes.prod(axis=1) * channels == spans[rows, 1] - rawimage.HEADER_BYTES
