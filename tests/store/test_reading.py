@@ -1,3 +1,5 @@
+import errno
+import os
 import pickle
 
 import numpy as np
@@ -40,6 +42,25 @@ def test_a_bad_record_raises_when_it_is_reached(tmp_path):
         with pytest.raises(BadRecordError, match=r"[13]\.jpg"):
             read()
     assert len(list(Dataset(path, fields=["label"]))) == 4
+
+
+@pytest.mark.parametrize("miss", ["part of it", "none of it", "cannot tell"])
+def test_records_are_whole_wherever_the_page_cache_misses(tmp_path, monkeypatch, miss):
+    images, read = photos(9), os.preadv
+    path = write_images(tmp_path / "data", images)
+    flip_a_bit(path, images[7])
+
+    def read_with_a_gap(descriptor, buffers, offset, flags=0):
+        if not flags or len(buffers[0]) != len(images[3]):
+            return read(descriptor, buffers, offset)
+        if miss == "part of it":
+            return read(descriptor, [buffers[0][:100]], offset)
+        raise OSError(errno.EAGAIN if miss == "none of it" else errno.EOPNOTSUPP, miss)
+
+    monkeypatch.setattr(os, "preadv", read_with_a_gap)
+    store = open_store(path)
+    values, faults = store.read([store.manifest.field("image")], np.arange(9))
+    assert list(faults) == [7] and values["image"][:7] + values["image"][8:] == images[:7] + images[8:]
 
 
 def test_a_database_is_read_in_place():

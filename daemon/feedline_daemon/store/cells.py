@@ -47,6 +47,29 @@ class CellReader:
 
     def read(self, locations: np.ndarray, out: memoryview, starts: np.ndarray) -> list[int]:
         """Put each cell into `out` at its start. Returns the rows that fail their checksum."""
+        done = self._read_cached(locations, out, starts)
+        if done == len(locations):
+            return []
+        self.advise(locations[done:])
+        return [done + row for row in self._read_waiting(locations[done:], out, starts[done:])]
+
+    def _read_cached(self, locations: np.ndarray, out: memoryview, starts: np.ndarray) -> int:
+        """How many of the first cells are sound and could be read at once, with no advice to pay for."""
+        descriptors, rows = self._descriptors(locations), locations["length"].nonzero()[0]
+        columns = (locations[name][rows].tolist() for name in ("shard", "length", "offset", "checksum"))
+        read, digest, no_wait = os.preadv, xxhash.xxh3_64_intdigest, os.RWF_NOWAIT
+        for row, start, shard, length, offset, checksum in zip(
+            rows.tolist(), starts[rows].tolist(), *columns, strict=True
+        ):
+            cell = out[start : start + length]
+            try:
+                if read(descriptors[shard], (cell,), offset, no_wait) != length or digest(cell) != checksum:
+                    return row
+            except OSError:  # also from a file system that cannot tell what is cached
+                return row
+        return len(locations)
+
+    def _read_waiting(self, locations: np.ndarray, out: memoryview, starts: np.ndarray) -> list[int]:
         descriptors = self._descriptors(locations)
         damaged = []
         cells = zip(locations.tolist(), starts.tolist(), strict=True)

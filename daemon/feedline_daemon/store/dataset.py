@@ -142,7 +142,6 @@ class Store:
 
     def damaged_seek_indexes(self, field: Field, indices: np.ndarray) -> list[int]:
         locations = self.locations(field, indices, "seek")
-        self._readers["seek"].advise(locations)
         scratch = np.empty(locations["length"].max(), np.uint8).data
         return self._readers["seek"].read(locations, scratch, np.zeros(len(indices), np.int64))
 
@@ -151,7 +150,6 @@ class Store:
         faults = self.known_faults(indices)
         values: dict[str, Any] = {}
         for field in fields:
-            self.advise([field], indices)
             if field.is_regular:
                 values[field.name] = np.zeros((len(indices), *field.row_shape), field.dtype)
                 self.read_array(field, indices, values[field.name], faults)

@@ -43,7 +43,6 @@ class Stream:
         store, samples = self._store, Samples(task["index"], self._picks)
         everything = samples.index.ravel()
         samples.note(everything, {0: task["poison"]} if task["poison"] else store.known_faults(everything))
-        store.advise(self._fields, everything)
         regular = [
             (f.name, f.dtype, (*samples.axes(f.name), *f.row_shape)) for f in self._fields if f.is_regular
         ]
