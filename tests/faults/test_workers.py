@@ -1,10 +1,12 @@
 import os
 import signal
 
+import numpy as np
 import pytest
 
 from faults.rigs import SPEC, flawed_workers, on_record
-from feedline import BadRecordError, DatasetError
+from feedline import BadRecordError, DatasetError, ops
+from feedline_daemon import DatasetWriter
 from support import Daemon, cli, digest, digests, is_running
 
 
@@ -59,6 +61,19 @@ def test_a_record_that_always_kills_its_worker_is_a_bad_record(data, tmp_path, r
                 with pytest.raises(BadRecordError, match=f"'33.jpg'.*{cause}"):
                     list(feed.stream("data", **options))
         assert "'33.jpg'" in daemon.log and cause in daemon.log
+
+
+@pytest.mark.parametrize("role", ["reader", "decoder"])
+def test_a_deadly_record_is_found_among_many_tiny_batches_in_one_worker(tmp_path, role):
+    with DatasetWriter(tmp_path / "data") as writer:
+        writer.write_many(image=[np.full((4, 4, 3), number % 251, np.uint8) for number in range(2000)])
+    environment = flawed_workers(tmp_path, role, on_record(role, 1501, "os._exit(3)"))
+    with Daemon({"data": tmp_path / "data"}, "--decoders", 1, env=environment) as daemon:
+        with daemon.connect() as feed:
+            stream = feed.stream("data", batch_size=8, transform=[ops.CenterCrop(2)], on_error="skip")
+            index, levels = np.hstack([(b.index[b.valid], b["image"][b.valid, 0, 0, 0]) for b in stream])
+        assert index.tolist() == [*range(1501), *range(1502, 2000)] and (levels == index % 251).all()
+        assert sum(worker["restarts"] for worker in daemon.status()["workers"]) <= 6
 
 
 def test_a_read_that_never_ends_is_an_error_and_is_not_skipped(data, tmp_path):

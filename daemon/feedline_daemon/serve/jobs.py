@@ -17,8 +17,9 @@ from .meters import Stopwatch
 
 # A part should keep a decoder busy for about this long: long enough to hide the messages around it,
 # and short enough that streams take turns and one batch spreads over many decoders.
-_PART_SECONDS = 0.04
-_QUICK_SECONDS = 0.001
+_PART_SECONDS = 0.06
+_QUICK_SECONDS = 0.004
+QUICK_BYTES = 1 << 20
 _PART_BYTES = 16 << 20
 _FIRST_PART_SAMPLES = 8
 
@@ -70,13 +71,13 @@ class Part:
     count: int
     staging: Buffer | None = None
     staged: bytes | None = None
-    keep_staging: bool = True
+    staged_bytes: int = 0
     reading_seconds: float = 0.0
     fresh_workers_killed: int = 0
     # Set once its one record is known to kill workers: the reason to give for it.
     poison: str | None = None
-    # Whether it takes less time than waking a worker for it does.
     is_quick: bool = False
+    outlived_a_worker: bool = False
 
 
 class Job:
@@ -114,6 +115,12 @@ class Job:
         """No worker will touch its slot again."""
         return not self.parts_out and (self.abandoned or not (self._unstarted or self._singles))
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether its next part is so small that waking a worker for it alone would cost about as much."""
+        is_small = not self.needs_decoder or self.samples * self.lane.sample_bytes <= QUICK_BYTES
+        return is_small and not self._singles and self.samples * self.lane.sample_seconds < _QUICK_SECONDS
+
     def can_start_part(self) -> bool:
         # Until a part has shown the size of the images, no other knows where to write.
         waits_for_layout = self.layout is None and self.parts_out
@@ -127,8 +134,7 @@ class Job:
         count = -(-left // -(-left // self.lane.part_samples()))
         if count < left:
             self._unstarted.appendleft((first + count, left - count))
-        is_quick = not self.lane.needs_decoder and count * self.lane.sample_seconds < _QUICK_SECONDS
-        return Part(self, first, count, is_quick=is_quick)
+        return Part(self, first, count, is_quick=self.is_quick)
 
     def redo(self, part: Part, *, one_by_one: bool) -> None:
         if one_by_one:
@@ -148,7 +154,8 @@ class Job:
             "stream": self.lane.recipe.id,
             "index": self.rows.index[rows],
             "first": part.first,
-            "quick": part.is_quick,
+            # Answers that go back together would hide which task a worker died of.
+            "answer_later": part.is_quick and part.count > 1 and not part.outlived_a_worker,
             "samples": self.samples,
             "slot": self.slot.id,
             "max_bytes": self.max_bytes,

@@ -6,13 +6,15 @@ from feedline import DatasetError, _wire
 from feedline._wire import Message
 
 from .crew import Buffer, Crew, Worker
-from .jobs import Job, Lane, Part
+from .jobs import QUICK_BYTES, Job, Lane, Part
+from .staging import Staging
 
 # With a second task waiting, a worker never idles while its answer travels.
 _TASKS_FOR_EACH_WORKER = 2
 _QUICK_TASKS_FOR_EACH_WORKER = 16
 _FRESH_WORKERS_TO_BLAME = 3
 _KEPT_STAGING_BYTES = 32 << 20
+_QUICK_STAGINGS = 32
 
 
 def _has_room(worker: Worker) -> bool:
@@ -30,8 +32,12 @@ class Scheduler:
         self._crew = crew
         self._lanes: list[Lane] = []  # those with jobs
         self._staged: deque[Part] = deque()
-        self._free_staging: list[Buffer] = []
-        self._staging_left = _TASKS_FOR_EACH_WORKER * len(crew.decoders) + len(crew.readers)
+        count = _TASKS_FOR_EACH_WORKER * len(crew.decoders) + len(crew.readers)
+        # By whether the part is quick: many of those are under way at once, so their buffers stay small.
+        self._stagings = {
+            False: Staging(crew, count, _KEPT_STAGING_BYTES),
+            True: Staging(crew, count + _QUICK_STAGINGS, 2 * QUICK_BYTES),
+        }
         self._seconds_had = 0.0
         crew.on_answer, crew.on_death = self._on_answer, self._on_death
 
@@ -61,13 +67,13 @@ class Scheduler:
 
     def _next_part(self) -> Part | None:
         for lane in sorted(self._lanes, key=lambda lane: lane.seconds_had):
-            if (job := lane.next_job()) and (self._staging_left or not job.needs_decoder):
+            job = lane.next_job()
+            if job and (self._stagings[job.is_quick].left or not job.needs_decoder):
                 part = job.start_part()
                 self._seconds_had = lane.seconds_had
                 lane.seconds_had += part.count * lane.sample_seconds
                 if job.needs_decoder:
-                    self._staging_left -= 1
-                    part.staging = self._free_staging.pop() if self._free_staging else Buffer("staging")
+                    part.staging = self._stagings[part.is_quick].take()
                 return part
         return None
 
@@ -78,7 +84,7 @@ class Scheduler:
         job = part.job
         if answer["type"] == "staged":
             part.reading_seconds = answer["seconds"]
-            part.staged, part.keep_staging = answer["staged"], answer["size"] <= _KEPT_STAGING_BYTES
+            part.staged, part.staged_bytes = answer["staged"], answer["size"]
             self._staged.append(part)
             return
         if answer["type"] == "done":
@@ -89,11 +95,7 @@ class Scheduler:
 
     def _retire(self, part: Part) -> None:
         if part.staging:
-            self._staging_left += 1
-            if part.keep_staging:
-                self._free_staging.append(part.staging)
-            else:
-                self._crew.forget(part.staging)
+            self._stagings[part.is_quick].give_back(part.staging, part.staged_bytes)
         part.job.parts_out -= 1
         self.settle(part.job)
 
@@ -112,12 +114,12 @@ class Scheduler:
 
     def trim(self) -> None:
         """Give back the staging memory, for when no stream is left."""
-        while self._free_staging:
-            self._crew.forget(self._free_staging.pop())
+        for staging in self._stagings.values():
+            staging.trim()
 
     def _on_death(self, worker: Worker, replacement: Worker, hung: bool) -> None:
         for place, part in enumerate(worker.tasks):
-            suspect = place == 0 and worker.ready
+            suspect, part.outlived_a_worker = place == 0 and worker.ready, True
             if worker.role == "reader" and part.staging:
                 # A read that is stuck in the kernel may yet land in the old buffer.
                 self._crew.forget(part.staging)

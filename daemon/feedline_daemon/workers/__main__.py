@@ -15,6 +15,10 @@ from .channel import Channel
 from .memory import SharedMemory
 from .tasks import Known, RecordsError
 
+# Parts are sized by their cost. Waiting for a core or a disk counts for little: smaller parts would only add
+# work on a busy machine, and give the disk less to do at once.
+_WAITING_WEIGHT = 0.25
+
 
 class Worker:
     def __init__(self, role: ModuleType, channel: Channel) -> None:
@@ -55,12 +59,9 @@ class Worker:
                 del self._definitions[number]
 
     def _answer(self, task: Message) -> None:
-        # Answers to quick tasks go back together. A lone sample may be on trial for killing workers, and
-        # then the supervisor must know just which task was in hand.
-        is_quick = task["quick"] and len(task["index"]) > 1
-        if not is_quick:
+        if not task["answer_later"]:
             self._channel.flush()
-        began = time.monotonic()
+        began, cpu_began = time.monotonic(), time.process_time()
         try:
             self._build_definitions(task)
             result = self._known[task["stream"]].run(task, self._known)
@@ -75,8 +76,8 @@ class Worker:
         except Exception:
             answer = _wire.error_message(DaemonError(f"a worker failed:\n{traceback.format_exc()}"))
             answer["records"] = []
-        answer["seconds"] = time.monotonic() - began
-        self._channel.send(answer, later=is_quick)
+        answer["seconds"] = max(time.process_time() - cpu_began, _WAITING_WEIGHT * (time.monotonic() - began))
+        self._channel.send(answer, later=task["answer_later"])
         if answer["type"] != "error":
             self._known[task["stream"]].afterwards(task)
 
