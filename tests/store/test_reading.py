@@ -27,6 +27,9 @@ def test_records_and_columns_agree_with_the_source(tmp_path):
     for key in (9, -10, [0, 9]):
         with pytest.raises(IndexError):
             data[key]
+    for key in ("label", 1.5, None):
+        with pytest.raises(UsageError, match="by number"):
+            data[key]
     with pytest.raises(UsageError, match="label"):
         Dataset(data.path, fields=["lable"])
 

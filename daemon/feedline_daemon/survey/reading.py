@@ -22,7 +22,13 @@ from ..store.records import in_blocks
 
 
 def _position(key: Any, count: int, things: str) -> int:
-    if not -count <= (position := operator.index(key)) < count:
+    try:
+        position = operator.index(key)
+    except TypeError:
+        raise UsageError(
+            f"{things} are found by number, not by {key!r}; for a field, write data[:][name]"
+        ) from None
+    if not -count <= position < count:
         raise IndexError(f"{position} is out of range for {count:,} {things}")
     return position % count
 
