@@ -1,10 +1,13 @@
 """An epoch from a cold disk, against the same epoch from the page cache and the disk's sequential rate."""
 
 import ctypes
+import functools
 import mmap
 import os
 import sys
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -20,6 +23,9 @@ from .streaming import spread
 
 _READ_BYTES = 8 << 20
 _EVICTION_SECONDS = 30
+_COLD, _WARM, _DISK = "cold", "warm", "the files read in order, and not decoded"
+# A virtual disk is itself a program that takes CPU time. This shows how much.
+_BUSY = "warm, beside a direct read of the files"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -55,15 +61,28 @@ def _read_in_order(files: list[Path]) -> float:
     return time.perf_counter() - began
 
 
-def _epoch(dataset: Path, window: int, evicted: list[Path]) -> tuple[float, int]:
-    """The seconds from opening a stream on an idle daemon to its last batch, and the bytes read from disk."""
-    with feedline.local({"data": dataset}) as feed:
+def _read_past_the_cache(files: list[Path]) -> None:
+    """The least work that gets these bytes off the disk: nothing is cached or copied."""
+    with mmap.mmap(-1, _READ_BYTES) as room:
+        for path in files:
+            with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", buffering=0) as file:
+                while file.readinto(room) == _READ_BYTES:
+                    pass
+
+
+def _epoch(
+    dataset: Path, window: int, before: Callable[[], object], beside: Callable[[], object] = lambda: None
+) -> tuple[float, int]:
+    """The seconds from opening a stream on an idle daemon to its last batch, and the bytes that it read."""
+    with feedline.local({"data": dataset}) as feed, ThreadPoolExecutor(1) as thread:
         workers = list(map(psutil.Process, streaming.daemon_roles(feed)))
-        _evict(evicted)
+        before()
+        other_work = thread.submit(beside)
         read_before, began = sum(worker.io_counters().read_bytes for worker in workers), time.perf_counter()
         stream = streaming.training_stream(feed, chunk_bytes=DEFAULT_CHUNK_BYTES, shuffle_window=window)
         index = np.concatenate([batch.index for batch in stream])
         seconds = time.perf_counter() - began
+        other_work.result(streaming.PACKING_SECONDS)
         if not np.array_equal(np.sort(index), np.arange(len(feed.dataset("data")))):
             raise BenchmarkError("the epoch did not have each record once")
         return seconds, sum(worker.io_counters().read_bytes for worker in workers) - read_before
@@ -94,30 +113,28 @@ def main(folder: Path, records: int, windows: int, rounds: int, work: Path | Non
         files = sorted(dataset.iterdir())
         size = sum(path.stat().st_size for path in files)
         window = max(1, size // DEFAULT_CHUNK_BYTES // windows)
-
-        def sequential() -> float:
-            _evict(files)
-            return _read_in_order(files)
-
-        def warm() -> tuple[float, int]:
-            _read_in_order(files)
-            return _epoch(dataset, window, [])
-
-        measures = {"cold": lambda: _epoch(dataset, window, files), "warm": warm, "disk": sequential}
-        results = streaming.interleave(rounds, measures)
-    (cold_seconds, read), (warm_seconds, _) = (np.array(results[name]).T for name in ("cold", "warm"))
-    cold_rates, warm_rates, disk_rates = records / np.array([cold_seconds, warm_seconds, results["disk"]])
-    shares = cold_rates / np.minimum(warm_rates, disk_rates)
-    share = median(cold_rates) / min(median(warm_rates), median(disk_rates))
+        evict, load = functools.partial(_evict, files), functools.partial(_read_in_order, files)
+        measures = {
+            _COLD: lambda: _epoch(dataset, window, evict),
+            _WARM: lambda: _epoch(dataset, window, load),
+            _DISK: lambda: (evict() or load(), size),
+            _BUSY: lambda: _epoch(dataset, window, load, lambda: _read_past_the_cache(files)),
+        }
+        results = {name: np.array(taken).T for name, taken in streaming.interleave(rounds, measures).items()}
+    rates = {name: records / seconds for name, (seconds, _) in results.items()}
     click.echo(
         f"{machine.hardware(len(os.sched_getaffinity(0)))}; {rounds} rounds. {records:,} records, "
         f"{size / 1e9:.1f} GB, in windows of {window} chunks of {DEFAULT_CHUNK_BYTES >> 20} MiB.\n\n"
-        "| Measure | Median | Min to max |\n|---|---|---|\n"
-        f"| Cold, images/s | {spread(cold_rates, ',.0f')} |\n"
-        f"| Warm, images/s | {spread(warm_rates, ',.0f')} |\n"
-        f"| The disk in order, images/s | {spread(disk_rates, ',.0f')} |\n"
-        f"| The disk in order, MB/s | {spread(disk_rates * size / records / 1e6, ',.0f')} |\n"
-        f"| Bytes read cold, over the dataset's | {spread(read / size, '.2f')} |\n\n"
-        f"The cold rate is **{share:.0%}** of the lower of the other two "
-        f"({shares.min():.0%} to {shares.max():.0%}, round by round)."
+        "| Epoch | Median images/s | Min to max | Bytes read, over the dataset's | Min to max |\n"
+        + "|---" * 5
+        + "|"
     )
+    for name, (_, read) in results.items():
+        click.echo(f"| {name} | {spread(rates[name], ',.0f')} | {spread(read / size, '.2f')} |")
+    lower = min(_WARM, _DISK, key=lambda name: median(rates[name]))
+    for name in (lower, _BUSY):
+        shares = rates[_COLD] / rates[name]
+        click.echo(
+            f"\nCold is **{median(rates[_COLD]) / median(rates[name]):.0%}** of “{name}” "
+            f"({shares.min():.0%} to {shares.max():.0%}, round by round)."
+        )
