@@ -12,12 +12,13 @@ import click
 
 from feedline import FeedlineError
 
-from . import BenchmarkError, corpus, machine, report, runner, seek_index
+from . import BenchmarkError, chart, corpus, derived, machine, report, runner, seek_index
 from .contestants import CONTESTANTS
-from .workloads import WORKLOADS
+from .workloads import WORKLOADS, Workload
 
 # Modules of this package, each with a click command called `main`. Only the one that is run is imported.
 _OTHERS = ("agreement", "cold", "overhead", "plan", "sharing", "shuffling", "stages", "startup", "windows")
+_TINY_RECORDS = 49_920  # the multiple of the batch size that is nearest to CIFAR's 50,000
 
 
 def _contestants(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -27,60 +28,112 @@ def _contestants(_context: click.Context, _option: click.Parameter, given: tuple
     return [name for name in CONTESTANTS if name in names or not names]
 
 
+def _workloads(_context: click.Context, _option: click.Parameter, given: str) -> list[str]:
+    names = list(WORKLOADS if given == "all" else dict.fromkeys(given.split(",")))
+    if unknown := names - WORKLOADS.keys():
+        raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(WORKLOADS)}")
+    return names
+
+
+def _prepare(
+    workload: Workload, photos: list[Path], records: int, work: Path, deadline: float
+) -> tuple[corpus.Corpus, str]:
+    """A workload's corpus, and what its records are copies of."""
+    if workload.data == "pixels":
+        prepared = derived.prepare_pixels(photos, _TINY_RECORDS, workload.side, work)
+        return prepared, f"{len(photos):,} photos, shrunk to {workload.side} × {workload.side} raw pixels"
+    words = f"{len(photos):,} JPEGs"
+    if workload.data == "reencoded":
+        photos = derived.reencoded_photos(photos, work)
+        words += f", re-encoded as 4:2:0 at quality {derived.QUALITY}"
+        words += f" and at most {derived.LONGEST_SIDE} pixels a side"
+    kilobytes = mean(photo.stat().st_size for photo in photos) / 1000
+    return corpus.prepare(photos, records, work, deadline), f"{words} (mean {kilobytes:,.0f} KB)"
+
+
 @click.command(
     "photos",
     context_settings={"show_default": True},
     epilog=f"There are other benchmarks, as `scripts/bench NAME`: {', '.join(_OTHERS)}.",
 )
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--workload", type=click.Choice(list(WORKLOADS)), default="train", help="The work to time.")
+@click.option(
+    "--workload",
+    "workloads",
+    default="train",
+    callback=_workloads,
+    metavar="A,B",
+    help=f"Some of {', '.join(WORKLOADS)}; or all.",
+)
 @click.option(
     "--only", multiple=True, callback=_contestants, metavar="A,B", help=f"Some of {', '.join(CONTESTANTS)}."
 )
 @click.option("--records", type=click.IntRange(1), default=8192, help="Repeat the photos to this many.")
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Timings of each contestant.")
-@click.option("--epochs", type=click.IntRange(2), default=2, help="Epochs timed in each round.")
+@click.option(
+    "--seconds", type=click.FloatRange(0, min_open=True), default=5, help="The least length of a timing."
+)
 @click.option("--tune/--no-tune", default=True, help="First find each peer's fastest settings.")
 @click.option(
     "--work", type=click.Path(file_okay=False, path_type=Path), help="Keep the records here, for reuse."
 )
 @click.option("--deadline", type=click.IntRange(1), default=600, help="Seconds for packing or one timing.")
-@click.option("--json", "as_json", is_flag=True, help="Print every timing as JSON, in place of Markdown.")
+@click.option("--json", "as_json", is_flag=True, help="Print every timing as JSON, a line for each workload.")
+@click.option(
+    "--chart",
+    "chart_file",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Draw the medians in this SVG file.",
+)
 def photos_command(
     folder: Path,
-    workload: str,
+    workloads: list[str],
     only: list[str],
     records: int,
     rounds: int,
-    epochs: int,
+    seconds: float,
     tune: bool,
     work: Path | None,
     deadline: int,
     as_json: bool,
+    chart_file: Path | None,
 ) -> None:
     """Time feedline and its peers on the JPEGs under FOLDER."""
-    if records % (batch_size := WORKLOADS[workload].batch_size):
-        raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
+    entrants = {name: [who for who in only if name in CONTESTANTS[who].workloads] for name in workloads}
+    if not any(entrants.values()):
+        raise click.UsageError("none of these contestants does any of these workloads")
+    for name in workloads:
+        if records % (batch_size := WORKLOADS[name].batch_size):
+            raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
     if work and work.resolve().is_relative_to(folder.resolve()):
         raise click.UsageError("--work must be outside FOLDER, or the next run would find the copies")
+    if chart_file and not chart_file.parent.is_dir():
+        raise click.UsageError(f"there is no folder {chart_file.parent} for the chart")
     cores = len(os.sched_getaffinity(0))
+    hardware, versions = machine.hardware(cores), machine.versions()
+    reports: list[report.Report] = []
     try:
         with nullcontext(work) if work else tempfile.TemporaryDirectory(prefix="feedline-bench-") as scratch:
             photos = corpus.find_photos(folder, records)
-            click.echo(f"preparing {records:,} records from {len(photos):,} photos", err=True)
-            prepared = corpus.prepare(photos, records, Path(scratch), deadline)
-            os.sync()  # or writing the copies back would slow whoever goes first
-            index_cost = seek_index.measure(prepared.dataset, photos)
-            contest = runner.Contest(workload, prepared, cores, rounds, epochs, tune, deadline)
-            results = runner.run(contest, only)
+            for name in filter(entrants.get, workloads):
+                click.echo(f"{name}: preparing records from {len(photos):,} photos", err=True)
+                prepared, data = _prepare(WORKLOADS[name], photos, records, Path(scratch), deadline)
+                os.sync()  # or writing the copies back would slow whoever goes first
+                index_cost = seek_index.measure(prepared.dataset, photos) if name == "train" else None
+                contest = runner.Contest(name, prepared, cores, rounds, seconds, tune, deadline)
+                figures = report.Report(contest, data, runner.run(contest, entrants[name]), index_cost)
+                if as_json:
+                    click.echo(report.as_json(figures, hardware, versions))
+                else:
+                    if not reports:
+                        click.echo(report.preamble(contest, hardware, versions))
+                    click.echo(f"\n{report.as_markdown(figures)}")
+                reports.append(figures)
+                if chart_file:
+                    chart_file.write_text(chart.as_svg(reports, hardware), encoding="utf-8")
     except (BenchmarkError, FeedlineError, OSError) as error:
         raise click.ClickException(str(error)) from None
-    mean_bytes = mean(photo.stat().st_size for photo in photos)
-    figures = report.Report(
-        contest, len(photos), mean_bytes, results, index_cost, machine.hardware(cores), machine.versions()
-    )
-    click.echo(report.as_json(figures) if as_json else report.as_markdown(figures))
-    sys.exit(1 if any(result.failure for result in results.values()) else 0)
+    sys.exit(any(result.failure for figures in reports for result in figures.results.values()))
 
 
 if __name__ == "__main__":

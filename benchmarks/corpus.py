@@ -32,6 +32,16 @@ class Corpus:
         return self.root / "lmdb"
 
     @property
+    def pixels(self) -> Path:
+        """Only a corpus of raw images has this array, and it has no files or database."""
+        return self.root / "pixels.npy"
+
+    @property
+    def beton(self) -> Path:
+        """Written when FFCV first needs it."""
+        return self.root / "records.beton"
+
+    @property
     def cache_setting(self) -> dict[str, str]:
         """Keeps feedline's index of the database with the records."""
         return {"FEEDLINE_CACHE": str(self.root / "cache")}
@@ -72,12 +82,16 @@ def find_photos(folder: Path, limit: int) -> list[Path]:
     return [photos[number * len(photos) // count] for number in range(count)]
 
 
-def prepare(photos: list[Path], records: int, work: Path, deadline: float) -> Corpus:
-    """Repeat the photos to `records` separate copies under `work`, unless an earlier run left them there."""
+def fingerprint(photos: list[Path]) -> str:
     digest = hashlib.sha256()
     for photo in photos:
         digest.update(photo.read_bytes())
-    corpus = Corpus(work.resolve() / f"corpus-{records}-{digest.hexdigest()[:12]}", records)
+    return digest.hexdigest()[:12]
+
+
+def prepare(photos: list[Path], records: int, work: Path, deadline: float) -> Corpus:
+    """Repeat the photos to `records` separate copies under `work`, unless an earlier run left them there."""
+    corpus = Corpus(work.resolve() / f"corpus-{records}-{fingerprint(photos)}", records)
     # Packing comes last and is atomic, so the dataset's presence vouches for the rest.
     if not corpus.dataset.exists():
         shutil.rmtree(corpus.root, ignore_errors=True)

@@ -10,7 +10,9 @@ import psutil
 import feedline
 from feedline_daemon.imaging import kernel
 
-_PACKAGES = re.compile(r"torch|torchvision|pillow|opencv-.*|nvidia-dali-.*|numpy|lmdb", re.IGNORECASE)
+_PACKAGES = re.compile(
+    r"torch|torchvision|pillow|opencv-.*|nvidia-dali-.*|ffcv|numba|numpy|lmdb", re.IGNORECASE
+)
 
 
 def hardware(cores: int) -> str:

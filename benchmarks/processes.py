@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from typing import IO
 
 import psutil
 
@@ -23,23 +24,32 @@ def run(command: list[str], deadline: float, environment: Mapping[str, str] | No
         try:
             process.wait(deadline)
         except subprocess.TimeoutExpired:
-            raise BenchmarkError(f"no result in {deadline:g} s; raise --deadline to wait longer") from None
+            raise overdue(deadline) from None
         finally:
             if process.poll() is None:
-                _kill_tree(process)
+                kill_tree(process)
         if process.returncode:
-            errors.seek(0)
-            last_lines = errors.read().strip().splitlines()[-_ERROR_LINES:]
-            raise BenchmarkError("\n".join(last_lines) or f"exit status {process.returncode}")
+            raise failure(process, errors)
         output.seek(0)
         return output.read()
+
+
+def overdue(deadline: float) -> BenchmarkError:
+    return BenchmarkError(f"no result in {deadline:g} s; raise --deadline to wait longer")
+
+
+def failure(process: subprocess.Popen[bytes], errors: IO[str]) -> BenchmarkError:
+    """Why a program ended, from the file that took its standard error."""
+    errors.seek(0)
+    last_lines = errors.read().strip().splitlines()[-_ERROR_LINES:]
+    return BenchmarkError("\n".join(last_lines) or f"exit status {process.returncode}")
 
 
 def _tree(root: psutil.Process) -> list[psutil.Process]:
     return [root, *root.children(recursive=True)]
 
 
-def _kill_tree(process: subprocess.Popen[bytes]) -> None:
+def kill_tree(process: subprocess.Popen[bytes]) -> None:
     for member in _tree(psutil.Process(process.pid)):
         with contextlib.suppress(psutil.NoSuchProcess):
             member.kill()

@@ -1,22 +1,24 @@
 """Choosing each contestant's settings, and running the interleaved rounds."""
 
-import os
 import sys
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import median
 
-import msgspec
-
-from . import BenchmarkError, processes
+from . import BenchmarkError
 from .contestants import CONTESTANTS, Settings
 from .corpus import Corpus
+from .lane import Lane
 from .trial import Timing, Trial
 from .workloads import WORKLOADS
 
-# For each worker, so that a tuning trial starts and ends with every worker at the same point.
-_TUNING_DISCARDED_BATCHES = 2
-_TUNING_TIMED_BATCHES = 6
+TUNING_SECONDS = 1.5
+# Short trials are noisy, so the usual choice stays unless another is clearly faster.
+_TUNING_MARGIN = 1.03
+
+_Time = Callable[[Settings, float], Timing]
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Contest:
     corpus: Corpus
     cores: int
     rounds: int
-    epochs: int
+    seconds: float
     tune: bool
     deadline: float
 
@@ -43,63 +45,71 @@ class Result:
         return not (self.missing or self.failure)
 
     @property
+    def rates(self) -> list[float]:
+        return [timing.images_per_second for timing in self.rounds]
+
+    @property
     def median_rate(self) -> float:
-        return median(timing.images_per_second for timing in self.rounds)
-
-
-def _time(contest: Contest, name: str, settings: Settings, discarded: int, timed: int) -> Timing:
-    corpus = contest.corpus
-    trial = Trial(name, settings, contest.workload, str(corpus.root), corpus.records, discarded, timed)
-    search_path = [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-        "OMP_NUM_THREADS": "1",
-    }
-    command = [sys.executable, "-P", "-m", "benchmarks.trial", msgspec.json.encode(trial).decode()]
-    output = processes.run(command, contest.deadline, environment)
-    timing = msgspec.json.decode(output.splitlines()[-1], type=Timing)
-    _say(
-        f"  {name}, {settings.workers} workers, {settings.storage}: {timing.images_per_second:,.0f} images/s"
-    )
-    return timing
+        return median(self.rates)
 
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _tune(contest: Contest, name: str, result: Result) -> None:
-    candidates = CONTESTANTS[name].candidates(contest.cores)
-    if len(candidates) == 1:
+def _time(contest: Contest, name: str, lane: Lane, settings: Settings, seconds: float) -> Timing:
+    corpus = contest.corpus
+    timing = lane.measure(Trial(name, settings, contest.workload, str(corpus.root), corpus.records, seconds))
+    _say(
+        f"  {name}, {settings}: {timing.images_per_second:,.0f} images/s, {timing.cpu_ms_an_image:.3g} CPU ms"
+    )
+    return timing
+
+
+def _tune(contest: Contest, name: str, result: Result, time: _Time) -> None:
+    """Changes one setting at a time, and keeps each change that helps."""
+    choices = CONTESTANTS[name].choices(WORKLOADS[contest.workload], contest.cores)
+    changes = [{setting: value} for setting, values in choices.items() for value in values[1:]]
+    if not changes:
         return
-    for settings in candidates:
-        discarded = _TUNING_DISCARDED_BATCHES * settings.workers
-        timed = _TUNING_TIMED_BATCHES * settings.workers
-        result.tuning.append((settings, _time(contest, name, settings, discarded, timed)))
-    result.settings = max(result.tuning, key=lambda tried: tried[1].images_per_second)[0]
+    best = 0.0
+    for change in [{}, *changes]:
+        settings = replace(result.settings, **change)
+        timing = time(settings, min(TUNING_SECONDS, contest.seconds))
+        result.tuning.append((settings, timing))
+        if timing.images_per_second > _TUNING_MARGIN * best:
+            result.settings, best = settings, timing.images_per_second
 
 
-def _play_round(contest: Contest, name: str, result: Result) -> None:
-    epoch = contest.corpus.records // WORKLOADS[contest.workload].batch_size
-    result.rounds.append(_time(contest, name, result.settings, epoch, contest.epochs * epoch))
+def _play_round(contest: Contest, _name: str, result: Result, time: _Time) -> None:
+    result.rounds.append(time(result.settings, contest.seconds))
 
 
 def run(contest: Contest, names: list[str]) -> dict[str, Result]:
     """A contestant that is missing or fails drops out, and the others go on."""
+    workload = WORKLOADS[contest.workload]
     results = {
-        name: Result(CONTESTANTS[name].candidates(contest.cores)[0], missing=CONTESTANTS[name].missing())
+        name: Result(CONTESTANTS[name].usual(workload, contest.cores), missing=CONTESTANTS[name].missing())
         for name in names
     }
     stages = [("tuning the peers", _tune)] if contest.tune else []
     stages += [(f"round {number + 1} of {contest.rounds}", _play_round) for number in range(contest.rounds)]
-    for turn, (title, play) in enumerate(stages):
-        _say(title)
-        standing = [name for name in names if results[name].stands]
-        first = turn % max(1, len(standing))
-        for name in standing[first:] + standing[:first]:
-            try:
-                play(contest, name, results[name])
-            except BenchmarkError as error:
-                results[name].failure = str(error)
-                _say(f"  {name} failed: {error}")
+    lanes: dict[str, Lane] = {}
+    with ExitStack() as stack:
+
+        def time(name: str, settings: Settings, seconds: float) -> Timing:
+            if name not in lanes:  # started no sooner, or its imports would slow another's trial
+                lanes[name] = stack.enter_context(closing(Lane(contest.deadline)))
+            return _time(contest, name, lanes[name], settings, seconds)
+
+        for turn, (title, play) in enumerate(stages):
+            _say(f"{contest.workload}: {title}")
+            standing = [name for name in names if results[name].stands]
+            first = turn % max(1, len(standing))
+            for name in standing[first:] + standing[:first]:
+                try:
+                    play(contest, name, results[name], partial(time, name))
+                except BenchmarkError as error:
+                    results[name].failure = str(error)
+                    _say(f"  {name} failed: {error}")
     return results

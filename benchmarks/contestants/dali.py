@@ -1,18 +1,31 @@
 """NVIDIA DALI with no GPU."""
 
 import numpy as np
-from nvidia.dali import Pipeline, fn
+from nvidia.dali import Pipeline, fn, math, types
 from nvidia.dali.data_node import DataNode
 
 from .. import BenchmarkError
 from ..corpus import Corpus
-from ..workloads import RandomHorizontalFlip, RandomResizedCrop, Step, Workload
-from . import Batches, Settings
+from ..workloads import (
+    CenterCrop,
+    Normalize,
+    RandomCrop,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    Resize,
+    Step,
+    Workload,
+)
+from . import Batches, Settings, orders
 
 _SHUFFLE_BUFFER = 1024  # DALI's default
 
 
-def _read(corpus: Corpus, storage: str) -> tuple[DataNode, DataNode]:
+def _read(corpus: Corpus, storage: str, batch_size: int) -> tuple[DataNode, DataNode]:
+    if storage == "memory":
+        pixels = np.load(corpus.pixels)
+        source = ((pixels[chosen], chosen) for chosen in orders.endless_batches(corpus.records, batch_size))
+        return fn.external_source(source, num_outputs=2, layout=["HWC", ""])
     if storage == "lmdb":
         # A buffer near the size of a small corpus would blur its epochs together.
         buffer = min(_SHUFFLE_BUFFER, corpus.records // 8)
@@ -21,24 +34,45 @@ def _read(corpus: Corpus, storage: str) -> tuple[DataNode, DataNode]:
     return fn.readers.file(files=list(map(corpus.file, records)), labels=records, shuffle_after_epoch=True)
 
 
-def _transform(jpegs: DataNode, steps: tuple[Step, ...]) -> DataNode:
+def _random_crops(jpegs: DataNode, step: RandomResizedCrop) -> DataNode:
+    return fn.decoders.image_random_crop(
+        jpegs, random_area=step.scale, random_aspect_ratio=step.ratio, adjust_orientation=False
+    )
+
+
+def _transform(records: DataNode, steps: tuple[Step, ...]) -> DataNode:
     """Whole sequences are matched, since DALI is fastest with neighbouring steps fused."""
     match steps:
-        case (RandomResizedCrop(size, scale, ratio), RandomHorizontalFlip(p)):
-            crops = fn.decoders.image_random_crop(
-                jpegs, random_area=scale, random_aspect_ratio=ratio, adjust_orientation=False
-            )
+        case (RandomResizedCrop(size) as crop, RandomHorizontalFlip(p)):
             # A negative width makes the resize mirror the image too.
             width = fn.random.choice([-float(size), float(size)], p=[p, 1 - p])
-            return fn.resize(crops, resize_x=width, resize_y=size, antialias=True)
+            return fn.resize(_random_crops(records, crop), resize_x=width, resize_y=size, antialias=True)
+        case (*before, Normalize(mean, std)):
+            return fn.crop_mirror_normalize(
+                _transform(records, tuple(before)),
+                mean=[255 * value for value in mean],
+                std=[255 * value for value in std],
+                output_layout="HWC",
+            )
+        case (Resize(resized), CenterCrop(size)):
+            shape = fn.peek_image_shape(records, dtype=types.FLOAT, adjust_orientation=False)
+            side = math.floor(math.min(shape[0], shape[1]) * (size / resized) + 0.5)
+            middles = fn.decoders.image_crop(records, crop_h=side, crop_w=side, adjust_orientation=False)
+            return fn.resize(middles, size=[size, size], antialias=True)
+        case (RandomCrop(size, padding), RandomHorizontalFlip(p)):
+            corner = fn.random.uniform(
+                values=list(range(-padding, padding + 1)), shape=[2], dtype=types.INT32
+            )
+            crops = fn.slice(records, start=corner, shape=[size, size], out_of_bounds_policy="pad")
+            return fn.flip(crops, horizontal=fn.random.coin_flip(probability=p))
     raise BenchmarkError(f"there is no DALI pipeline for {steps}")
 
 
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
     pipeline = Pipeline(workload.batch_size, settings.workers, device_id=None, seed=0)
     with pipeline:
-        jpegs, labels = _read(corpus, settings.storage)
-        pipeline.set_outputs(_transform(jpegs, workload.steps), labels)
+        records, labels = _read(corpus, settings.storage, workload.batch_size)
+        pipeline.set_outputs(_transform(records, workload.steps), labels)
     pipeline.build()
     while True:
         images, labels = pipeline.run()

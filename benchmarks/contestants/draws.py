@@ -1,4 +1,4 @@
-"""Random draws for the variants that call an image library directly."""
+"""Crop boxes and random draws for the variants that call an image library directly."""
 
 import math
 import random
@@ -22,6 +22,12 @@ def crop_box(step: RandomResizedCrop, width: int, height: int) -> tuple[int, int
         across, down = min(width, round(height * widest)), min(height, round(width / narrowest))
         left, top = (width - across) // 2, (height - down) // 2
     return left, top, left + across, top + down
+
+
+def center_box(resized: int, cropped: int, width: int, height: int) -> tuple[float, float, float, float]:
+    """The part of an image that is left after Resize(resized) and CenterCrop(cropped)."""
+    side = min(width, height) * cropped / resized
+    return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
 
 
 def flips(step: RandomHorizontalFlip) -> bool:

@@ -13,7 +13,7 @@ from . import Batches, Settings
 
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
     os.environ.update(corpus.cache_setting)
-    path = corpus.dataset if settings.storage == "packed" else corpus.database
+    path = corpus.database if settings.storage == "lmdb" else corpus.dataset
     with feedline.local({"photos": path}, decoders=settings.workers) as feed:
         stream = feed.stream(
             "photos",

@@ -1,56 +1,96 @@
 """PyTorch's DataLoader, as its variants share it."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import lmdb
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from ..corpus import DATUM_HEADER_BYTES, Corpus
-from ..workloads import Workload
-from . import Batches, Settings
+from ..workloads import Normalize, Workload
+from . import Batches, Settings, orders
 
-# From a JPEG to its finished HWC image.
-Load = Callable[[bytes], torch.Tensor]
+# From a record (a JPEG's bytes, or HWC pixels) to its uint8 HWC image. Normalizing is done here, afterwards.
+Load = Callable[[Any], np.ndarray]
+_Put = Callable[[np.ndarray, np.ndarray], None]
 
 
-class _Records(Dataset):
-    def __init__(self, corpus: Corpus, storage: str, load: Load) -> None:
-        self._corpus, self._storage, self._load = corpus, storage, load
+def _normalizer(step: Normalize, side: int) -> _Put:
+    """Converts straight into the batch, then scales and shifts in one pass while the image is in cache."""
+    mean, std = torch.tensor(step.mean), torch.tensor(step.std)
+    # Repeated for a whole row, since a loop over three channels is not vectorized.
+    scale, shift = (1 / (255 * std)).repeat(side, 1), (-mean / std).repeat(side, 1)
+
+    def put(place: np.ndarray, image: np.ndarray) -> None:
+        np.copyto(place, image)
+        values = torch.from_numpy(place)
+        torch.addcmul(shift, values, scale, out=values)
+
+    return put
+
+
+def _new_batch(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+    if get_worker_info() is None:
+        return torch.empty(shape, dtype=dtype)
+    # As default_collate does, so that sending it copies nothing.
+    storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
+    return torch.empty(0, dtype=dtype).set_(storage).view(shape)
+
+
+class _Batches(Dataset):
+    """Each image goes into its batch as soon as it is made, which is cheaper than collating a list."""
+
+    def __init__(self, load: Load, workload: Workload, corpus: Corpus, settings: Settings) -> None:
+        self._load, self._corpus, self._storage = load, corpus, settings.storage
+        self._shape, self._dtype, self._put = workload.batch_shape("nhwc"), torch.uint8, np.copyto
+        if settings.normalize_in == "workers":
+            self._dtype, self._put = torch.float32, _normalizer(workload.normalize, workload.side)
+        if settings.storage == "memory":
+            self._pixels = np.load(corpus.pixels)
 
     @cached_property
     def _transaction(self) -> lmdb.Transaction:
         """Opened on first use, in the worker, because an LMDB must not cross a fork."""
         return lmdb.open(str(self._corpus.database), readonly=True, lock=False).begin(buffers=True)
 
-    def _read(self, record: int) -> bytes:
+    def _read(self, record: int) -> bytes | np.ndarray:
+        if self._storage == "memory":
+            return self._pixels[record]
         if self._storage == "lmdb":
             return self._transaction.get(self._corpus.key(record))[DATUM_HEADER_BYTES:]
         with open(self._corpus.file(record), "rb", buffering=0) as file:
             return file.read()
 
-    def __getitem__(self, record: int) -> tuple[torch.Tensor, int]:
-        return self._load(self._read(record)), record
-
-
-def _endless_epochs(records: int) -> Iterator[int]:
-    """One sampler for all epochs, so that the workers neither restart nor run dry between them."""
-    random = np.random.default_rng(0)
-    while True:
-        yield from random.permutation(records).tolist()
+    def __getitem__(self, records: np.ndarray) -> tuple[torch.Tensor, np.ndarray]:
+        images = _new_batch(self._shape, self._dtype)
+        for place, record in zip(images.numpy(), records.tolist(), strict=True):
+            self._put(place, self._load(self._read(record)))
+        return images, records
 
 
 def loader_batches(load: Load, workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
     torch.set_num_threads(1)
     loader = DataLoader(
-        _Records(corpus, settings.storage, load),
-        workload.batch_size,
-        sampler=_endless_epochs(corpus.records),
+        _Batches(load, workload, corpus, settings),
+        batch_size=None,
+        sampler=orders.endless_batches(corpus.records, workload.batch_size),
         num_workers=settings.workers,
-        multiprocessing_context="fork",
+        collate_fn=tuple,  # the labels stay in numpy: a tensor would need shared memory of its own
+        multiprocessing_context="fork" if settings.workers else None,
         in_order=False,  # no finished batch waits behind a slower worker's
     )
-    for images, labels in loader:
-        yield images.numpy(), labels.numpy()
+    if settings.normalize_in != "trainer":
+        for images, labels in loader:
+            yield images.numpy(), labels
+    else:
+        # A quarter of the bytes cross between processes, and the floats reuse one buffer.
+        put = _normalizer(workload.normalize, workload.side)
+        floats = np.empty(workload.batch_shape("nhwc"), np.float32)
+        for images, labels in loader:
+            for place, image in zip(floats, images.numpy(), strict=True):
+                put(place, image)
+            yield floats, labels
