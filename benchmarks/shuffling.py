@@ -1,4 +1,4 @@
-"""Does the default shuffle cost accuracy? Trains on class-sorted records, streamed in three orders."""
+"""Does the default shuffle cost accuracy? Trains on class-sorted records, streamed in several orders."""
 
 import math
 import tempfile
@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import feedline
-from feedline_daemon import DatasetWriter
+from feedline_daemon import Dataset, DatasetWriter
 
 from . import BenchmarkError
 
@@ -25,11 +25,22 @@ _SIDE, _LATENT, _SPREAD, _PIXEL_NOISE = 8, 16, 0.9, 8.0
 _RECORD_BYTES = _SIDE * _SIDE + 8  # the pixels and an int64 label
 _WIDTH, _LEARNING_RATE = 32, 0.1
 
-_DEFAULT, _FULL = "Default shuffle", "Full shuffle"
-_ORDERS: dict[str, dict[str, int]] = {
-    _DEFAULT: {},
-    _FULL: {"shuffle_window": _CHUNKS},
-    "Chunk order alone": {"shuffle_window": 1},
+
+@dataclass(frozen=True)
+class _Order:
+    title: str
+    chunk_records: int = CHUNK_RECORDS
+    window: int | None = None
+    dataset: str = "sorted"
+
+
+_DEFAULT, _FULL = "default", "full"
+_ORDERS = {
+    _DEFAULT: _Order("Default shuffle"),
+    _FULL: _Order("Full shuffle", window=_CHUNKS),
+    "chunks": _Order("Chunk order alone", window=1),
+    "finer": _Order("A quarter the chunk, four times as many", chunk_records=5, window=4096),
+    "packed": _Order("Default shuffle, packed in random order", dataset="shuffled"),
 }
 
 
@@ -62,6 +73,13 @@ def _write(task: _Task, dataset: Path) -> None:
             writer.write_many(pixels=task.draw(labels), label=labels)
 
 
+def _write_shuffled(source: Path, dataset: Path) -> None:
+    """The same records in one random order, as `feedline pack --shuffle` stores them."""
+    columns, order = Dataset(source)[:], np.random.default_rng(0).permutation(_RECORDS)
+    with DatasetWriter(dataset) as writer:
+        writer.write_many(**{name: column[order] for name, column in columns.items()})
+
+
 def _inputs(pixels: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(pixels).flatten(1).float().sub_(128).div_(48)
 
@@ -74,19 +92,19 @@ def _network() -> nn.Module:
     return nn.Sequential(*layers, nn.Linear(_WIDTH, CLASSES))
 
 
-def _open(feed: feedline.Feed, order: str, seed: int) -> feedline.Stream:
+def _open(feed: feedline.Feed, order: _Order, seed: int) -> feedline.Stream:
     stream = feed.stream(
-        "train",
+        order.dataset,
         batch_size=BATCH_SIZE,
         shuffle=True,
         seed=seed,
         last="drop",
         world_size=1,
-        chunk_bytes=CHUNK_RECORDS * _RECORD_BYTES,
-        **_ORDERS[order],
+        chunk_bytes=order.chunk_records * _RECORD_BYTES,
+        shuffle_window=order.window,
     )
-    if (chunk := stream.state_dict()["order"]["chunk_records"]) != CHUNK_RECORDS:
-        raise BenchmarkError(f"a chunk has {chunk} records, where {CHUNK_RECORDS} were meant")
+    if (chunk := stream.state_dict()["order"]["chunk_records"]) != order.chunk_records:
+        raise BenchmarkError(f"a chunk has {chunk} records, where {order.chunk_records} were meant")
     return stream
 
 
@@ -131,7 +149,7 @@ def _report(runs: dict[str, list[_Run]], windows: dict[str, int], epochs: int) -
         accuracies = [run.accuracy for run in results]
         cells = " | ".join(f"{accuracy:.2f}%" for accuracy in [*accuracies, mean(accuracies)])
         classes = mean(run.classes_in_batch for run in results)
-        lines.append(f"| {order} | {windows[order]:,} | {cells} | {classes:.1f} |")
+        lines.append(f"| {_ORDERS[order].title} | {windows[order]:,} | {cells} | {classes:.1f} |")
     gaps = [ours.accuracy - full.accuracy for ours, full in zip(runs[_DEFAULT], runs[_FULL], strict=True)]
     lines.append(
         f"\nDefault minus full shuffle: **{mean(gaps):+.2f} points**, "
@@ -143,22 +161,26 @@ def _report(runs: dict[str, list[_Run]], windows: dict[str, int], epochs: int) -
 @click.command(context_settings={"show_default": True}, help=__doc__)
 @click.option("--seeds", type=click.IntRange(2), default=3, help="Trainings in each order.")
 @click.option("--epochs", type=click.IntRange(1), default=2, help="Epochs of each training.")
-def main(seeds: int, epochs: int) -> None:
+@click.option(
+    "--others/--no-others", default=True, help="Also orders besides the default and a full shuffle."
+)
+def main(seeds: int, epochs: int, others: bool) -> None:
     # One thread, so that sums, and with them the results, do not depend on the number of cores.
     torch.set_num_threads(1)
     task = _Task()
     labels = np.arange(CLASSES).repeat(HELD_OUT_EACH)
     held_out = task.draw(labels), labels
-    runs: dict[str, list[_Run]] = {order: [] for order in _ORDERS}
+    runs: dict[str, list[_Run]] = {order: [] for order in (_ORDERS if others else (_DEFAULT, _FULL))}
     windows: dict[str, int] = {}
     with tempfile.TemporaryDirectory(prefix="feedline-bench-") as work:
-        dataset = Path(work) / "dataset"
-        _write(task, dataset)
-        with feedline.local({"train": dataset}) as feed:
+        datasets = {name: Path(work) / name for name in ("sorted", "shuffled")}
+        _write(task, datasets["sorted"])
+        _write_shuffled(datasets["sorted"], datasets["shuffled"])
+        with feedline.local(datasets) as feed:
             for seed in range(seeds):
-                for order in _ORDERS:
+                for order in runs:
                     click.echo(f"{order}, seed {seed}", err=True)
-                    stream = _open(feed, order, seed)
+                    stream = _open(feed, _ORDERS[order], seed)
                     windows[order] = stream.state_dict()["order"]["window_records"]
                     runs[order].append(_train(stream, seed, epochs, held_out))
                     stream.close()
