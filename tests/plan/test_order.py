@@ -141,6 +141,12 @@ def test_reading_ahead_covers_the_next_window_and_the_next_epoch():
         assert set(ahead.tolist()) == set(seen([batches[start + 4 : start + 8]]))
 
 
+@pytest.mark.parametrize(("window", "expected"), [(1000, [True, False]), (999, [True, True])])
+def test_data_within_one_window_is_read_ahead_for_one_epoch(window, expected):
+    plan = plain_plan(ChunkShuffle(1000, True, 0, 1, window), Shape(1, 1, 50), 0, "short")
+    assert [plan.rows(Address(epoch, (), 3)).ahead is not None for epoch in (7, 8)] == expected
+
+
 @pytest.mark.parametrize("length", [1_281_167, 8 * 19_456 + 500])
 def test_class_sorted_data_is_mixed_nearly_as_well_as_by_a_full_shuffle(length):
     plan = plain_plan(

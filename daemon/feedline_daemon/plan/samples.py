@@ -36,6 +36,7 @@ class Samples:
     width = 1  # records in a sample
     share_draws = False
     pinned = False
+    fits_one_window = False
 
     def at(self, epoch: int, nodes: int, positions: np.ndarray) -> Drawn:
         raise NotImplementedError
@@ -50,6 +51,7 @@ class Items(Samples):
 
     def __init__(self, order: ChunkShuffle, population: Population, *, replacement: bool = False) -> None:
         self.length, self.seed, self.pinned = order.length, order.seed, order.pinned
+        self.fits_one_window = order.length <= order.window
         self._order = order
         self._population = population
         self._replacement = replacement

@@ -94,6 +94,7 @@ class DealtPlan(Plan):
     ) -> None:
         self._samples = samples
         self._read_ahead = read_ahead
+        self._first_epoch: int | None = None
         self._rank = rank
         self._block_steps = max(
             1, min(64, _ROWS_AT_ONCE // shape.batch_size, 2**20 // shape.batch_size // samples.width)
@@ -118,12 +119,20 @@ class DealtPlan(Plan):
             self._blocks[block] = self._plan(epoch, deal, steps)
         return self._blocks[block][place]
 
+    def _is_worth_reading_ahead(self, epoch: int) -> bool:
+        """Data that fits one window is in the page cache after an epoch."""
+        if self._first_epoch is None:
+            self._first_epoch = epoch
+        return self._read_ahead and not (self._samples.fits_one_window and epoch > self._first_epoch)
+
     def _plan(self, epoch: int, deal: Deal, steps: range) -> list[Rows]:
         samples = self._samples
         dealt = [dealt_positions(deal, step, self._rank) for step in steps]
         positions = deal.in_epoch(np.concatenate([positions for positions, _ in dealt]))
         drawn = samples.at(epoch, deal.first_nodes, positions)
-        ahead = samples.ahead(epoch, deal.first_nodes, positions) if self._read_ahead else None
+        ahead = (
+            samples.ahead(epoch, deal.first_nodes, positions) if self._is_worth_reading_ahead(epoch) else None
+        )
         planned, start = [], 0
         for _, valid in dealt:
             batch = slice(start, start := start + len(valid))
