@@ -83,7 +83,6 @@ class Crew:
     def __init__(self, loop: Loop, *, readers: int, decoders: int, timeout: float) -> None:
         self._loop = loop
         self._timeout = timeout
-        self._unflushed: set[Worker] = set()
         self._unreaped: list[subprocess.Popen] = []
         self.on_answer: Callable[[Worker, Any, Message], None] = lambda *_: None
         # Called with the dead worker, its replacement, and whether it had hung.
@@ -117,18 +116,9 @@ class Crew:
             worker.since = self._loop.clock
         worker.tasks.append(part)
         worker.busy.set(True)
-        worker.channel.send(
-            {"type": "task", "needs": [resource.id for resource in needs], **task}, later=True
-        )
-        self._unflushed.add(worker)
-
-    def flush(self) -> None:
-        """Send the tasks that were assigned, so that a worker wakes once for all of them."""
-        while self._unflushed:
-            worker = self._unflushed.pop()
-            worker.channel.flush()
-            if worker.channel.has_backlog:
-                self._watch(worker)
+        worker.channel.send({"type": "task", "needs": [resource.id for resource in needs], **task})
+        if worker.channel.has_backlog:
+            self._watch(worker)
 
     def forget(self, resource: Resource) -> None:
         for worker in self.workers:
@@ -179,7 +169,6 @@ class Crew:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 worker.process.wait(0.2)
         self._kill(worker)
-        self._unflushed.discard(worker)
         worker.channel.socket.close()
         code = worker.process.returncode or 0
         cause = cause or (f"died of {signal.strsignal(-code)}" if code < 0 else f"exited with {code}")

@@ -18,8 +18,6 @@ from .meters import Stopwatch
 # A part should keep a decoder busy for about this long: long enough to hide the messages around it,
 # and short enough that streams take turns and one batch spreads over many decoders.
 _PART_SECONDS = 0.06
-_QUICK_SECONDS = 0.004
-QUICK_BYTES = 1 << 20
 _PART_BYTES = 16 << 20
 _FIRST_PART_SAMPLES = 8
 
@@ -71,13 +69,11 @@ class Part:
     count: int
     staging: Buffer | None = None
     staged: bytes | None = None
-    staged_bytes: int = 0
+    keep_staging: bool = True
     reading_seconds: float = 0.0
     fresh_workers_killed: int = 0
     # Set once its one record is known to kill workers: the reason to give for it.
     poison: str | None = None
-    is_quick: bool = False
-    outlived_a_worker: bool = False
 
 
 class Job:
@@ -99,11 +95,12 @@ class Job:
         self.error_records: list[tuple[int, str]] = []
         self.cancelled = False
         self.parts_out = 0
+        self.may_bundle = True  # until any of it has been tried
         self._unstarted = deque([(0, self.samples)])
         self._singles: deque[int] = deque()
 
     @functools.cached_property
-    def _keys(self) -> np.ndarray:
+    def keys(self) -> np.ndarray:
         return self.rows.keys()
 
     @property
@@ -115,12 +112,6 @@ class Job:
         """No worker will touch its slot again."""
         return not self.parts_out and (self.abandoned or not (self._unstarted or self._singles))
 
-    @property
-    def is_quick(self) -> bool:
-        """Whether its next part is so small that waking a worker for it alone would cost about as much."""
-        is_small = not self.needs_decoder or self.samples * self.lane.sample_bytes <= QUICK_BYTES
-        return is_small and not self._singles and self.samples * self.lane.sample_seconds < _QUICK_SECONDS
-
     def can_start_part(self) -> bool:
         # Until a part has shown the size of the images, no other knows where to write.
         waits_for_layout = self.layout is None and self.parts_out
@@ -128,13 +119,14 @@ class Job:
 
     def start_part(self) -> Part:
         self.parts_out += 1
+        self.may_bundle = False
         if self._singles:
             return Part(self, self._singles.popleft(), 1)
         first, left = self._unstarted.popleft()
         count = -(-left // -(-left // self.lane.part_samples()))
         if count < left:
             self._unstarted.appendleft((first + count, left - count))
-        return Part(self, first, count, is_quick=self.is_quick)
+        return Part(self, first, count)
 
     def redo(self, part: Part, *, one_by_one: bool) -> None:
         if one_by_one:
@@ -154,8 +146,6 @@ class Job:
             "stream": self.lane.recipe.id,
             "index": self.rows.index[rows],
             "first": part.first,
-            # Answers that go back together would hide which task a worker died of.
-            "answer_later": part.is_quick and part.count > 1 and not part.outlived_a_worker,
             "samples": self.samples,
             "slot": self.slot.id,
             "max_bytes": self.max_bytes,
@@ -165,7 +155,7 @@ class Job:
             return task | {"poison": part.poison, "ahead": self.rows.ahead if part.first == 0 else None}
         return task | {
             "staged": part.staged,
-            "keys": self._keys[rows],
+            "keys": self.keys[rows],
             "layout": self.layout,
             "exemplar": self.exemplar,
             "last_chance": not (self._unstarted or self._singles),

@@ -5,26 +5,19 @@ from collections import deque
 from feedline import DatasetError, _wire
 from feedline._wire import Message
 
+from .bundles import Bundle, quick_jobs
 from .crew import Buffer, Crew, Worker
-from .jobs import QUICK_BYTES, Job, Lane, Part
-from .staging import Staging
+from .jobs import Job, Lane, Part
 
 # With a second task waiting, a worker never idles while its answer travels.
 _TASKS_FOR_EACH_WORKER = 2
-_QUICK_TASKS_FOR_EACH_WORKER = 16
 _FRESH_WORKERS_TO_BLAME = 3
 _KEPT_STAGING_BYTES = 32 << 20
-_QUICK_STAGINGS = 32
-
-
-def _has_room(worker: Worker) -> bool:
-    if len(worker.tasks) < _TASKS_FOR_EACH_WORKER:
-        return worker.ready
-    return len(worker.tasks) < _QUICK_TASKS_FOR_EACH_WORKER and all(part.is_quick for part in worker.tasks)
 
 
 def _least_busy(workers: list[Worker]) -> Worker | None:
-    return min(filter(_has_room, workers), key=lambda worker: len(worker.tasks), default=None)
+    with_room = (worker for worker in workers if worker.ready and len(worker.tasks) < _TASKS_FOR_EACH_WORKER)
+    return min(with_room, key=lambda worker: len(worker.tasks), default=None)
 
 
 class Scheduler:
@@ -32,12 +25,8 @@ class Scheduler:
         self._crew = crew
         self._lanes: list[Lane] = []  # those with jobs
         self._staged: deque[Part] = deque()
-        count = _TASKS_FOR_EACH_WORKER * len(crew.decoders) + len(crew.readers)
-        # By whether the part is quick: many of those are under way at once, so their buffers stay small.
-        self._stagings = {
-            False: Staging(crew, count, _KEPT_STAGING_BYTES),
-            True: Staging(crew, count + _QUICK_STAGINGS, 2 * QUICK_BYTES),
-        }
+        self._free_staging: list[Buffer] = []
+        self._staging_left = _TASKS_FOR_EACH_WORKER * len(crew.decoders) + len(crew.readers)
         self._seconds_had = 0.0
         crew.on_answer, crew.on_death = self._on_answer, self._on_death
 
@@ -63,17 +52,18 @@ class Scheduler:
                 self._assign(decoder, part)
         while self._lanes and (reader := _least_busy(self._crew.readers)) and (fresh := self._next_part()):
             self._assign(reader, fresh)
-        self._crew.flush()
 
     def _next_part(self) -> Part | None:
         for lane in sorted(self._lanes, key=lambda lane: lane.seconds_had):
-            job = lane.next_job()
-            if job and (self._stagings[job.is_quick].left or not job.needs_decoder):
+            if (job := lane.next_job()) and (self._staging_left or not job.needs_decoder):
+                if len(members := quick_jobs(lane)) > 1:
+                    lane.jobs.append(job := Bundle(members, self.settle))
                 part = job.start_part()
                 self._seconds_had = lane.seconds_had
                 lane.seconds_had += part.count * lane.sample_seconds
                 if job.needs_decoder:
-                    part.staging = self._stagings[part.is_quick].take()
+                    self._staging_left -= 1
+                    part.staging = self._free_staging.pop() if self._free_staging else Buffer("staging")
                 return part
         return None
 
@@ -84,7 +74,7 @@ class Scheduler:
         job = part.job
         if answer["type"] == "staged":
             part.reading_seconds = answer["seconds"]
-            part.staged, part.staged_bytes = answer["staged"], answer["size"]
+            part.staged, part.keep_staging = answer["staged"], answer["size"] <= _KEPT_STAGING_BYTES
             self._staged.append(part)
             return
         if answer["type"] == "done":
@@ -95,7 +85,11 @@ class Scheduler:
 
     def _retire(self, part: Part) -> None:
         if part.staging:
-            self._stagings[part.is_quick].give_back(part.staging, part.staged_bytes)
+            self._staging_left += 1
+            if part.keep_staging:
+                self._free_staging.append(part.staging)
+            else:
+                self._crew.forget(part.staging)
         part.job.parts_out -= 1
         self.settle(part.job)
 
@@ -114,12 +108,12 @@ class Scheduler:
 
     def trim(self) -> None:
         """Give back the staging memory, for when no stream is left."""
-        for staging in self._stagings.values():
-            staging.trim()
+        while self._free_staging:
+            self._crew.forget(self._free_staging.pop())
 
     def _on_death(self, worker: Worker, replacement: Worker, hung: bool) -> None:
         for place, part in enumerate(worker.tasks):
-            suspect, part.outlived_a_worker = place == 0 and worker.ready, True
+            suspect = place == 0 and worker.ready
             if worker.role == "reader" and part.staging:
                 # A read that is stuck in the kernel may yet land in the old buffer.
                 self._crew.forget(part.staging)

@@ -22,7 +22,7 @@ class Copy(Job):
 
     def __init__(self, lane: Lane, original: Job, slot: Buffer, on_done: Callable[[Job], None]) -> None:
         super().__init__(lane, original.rows, slot, original.max_bytes, on_done)
-        self.needs_decoder = False
+        self.needs_decoder = self.may_bundle = False
         self._original = original
 
     def can_start_part(self) -> bool:

@@ -13,7 +13,7 @@ from feedline._wire import Message
 from ..processes import die_with_parent
 from .channel import Channel
 from .memory import SharedMemory
-from .tasks import Known, RecordsError
+from .tasks import Known, RecordsError, run_bundle
 
 # Parts are sized by their cost. Waiting for a core or a disk counts for little: smaller parts would only add
 # work on a busy machine, and give the disk less to do at once.
@@ -43,10 +43,8 @@ class Worker:
                     self._definitions.pop(message["id"], None)
                 else:
                     self._definitions[message["id"]] = message
-            self._channel.flush()
 
     def _copy(self, task: Message) -> None:
-        self._channel.flush()
         source, slot = (self._known[task[name]].view(task["bytes"]) for name in ("source", "slot"))
         slot[:] = source
         self._channel.send({"type": "done"})
@@ -59,17 +57,18 @@ class Worker:
                 del self._definitions[number]
 
     def _answer(self, task: Message) -> None:
-        if not task["answer_later"]:
-            self._channel.flush()
         began, cpu_began = time.monotonic(), time.process_time()
         try:
             self._build_definitions(task)
-            result = self._known[task["stream"]].run(task, self._known)
-            # The supervisor passes staged records on without looking into them.
+            run = self._known[task["stream"]].run
             if task["staging"] is not None and "staged" not in task:
+                # The supervisor passes staged records on without looking into them.
+                result = run(task, self._known)
                 answer = {"type": "staged", "staged": _wire.pack(result), "size": result["size"]}
+            elif "members" in task:
+                answer = {"type": "done", **run_bundle(run, task, self._known)}
             else:
-                answer = {"type": "done", **result}
+                answer = {"type": "done", **run(task, self._known)}
         except FeedlineError as error:
             answer = _wire.error_message(error)
             answer["records"] = error.records if isinstance(error, RecordsError) else []
@@ -77,7 +76,7 @@ class Worker:
             answer = _wire.error_message(DaemonError(f"a worker failed:\n{traceback.format_exc()}"))
             answer["records"] = []
         answer["seconds"] = max(time.process_time() - cpu_began, _WAITING_WEIGHT * (time.monotonic() - began))
-        self._channel.send(answer, later=task["answer_later"])
+        self._channel.send(answer)
         if answer["type"] != "error":
             self._known[task["stream"]].afterwards(task)
 

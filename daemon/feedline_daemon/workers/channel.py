@@ -20,20 +20,17 @@ class Channel:
         self.descriptors: deque[int] = deque()
         self._incoming = bytearray()
         # The owner is kept so that its descriptor stays open until it is sent.
-        self._outgoing: deque[tuple[bytearray, object]] = deque()
+        self._outgoing: deque[tuple[bytes, object]] = deque()
 
     @property
     def has_backlog(self) -> bool:
         return bool(self._outgoing)
 
-    def send(self, message: _wire.Message, attachment: object = None, *, later: bool = False) -> None:
-        """`attachment` is anything with a `fileno`. What is sent `later` goes with the next flush."""
+    def send(self, message: _wire.Message, attachment: object = None) -> None:
+        """`attachment` is anything with a `fileno`."""
         data = _wire.pack(message)
-        if attachment is not None or not self._outgoing or self._outgoing[-1][1] is not None:
-            self._outgoing.append((bytearray(), attachment))
-        self._outgoing[-1][0].extend(len(data).to_bytes(_LENGTH_BYTES, "little") + data)
-        if not later:
-            self.flush()
+        self._outgoing.append((len(data).to_bytes(_LENGTH_BYTES, "little") + data, attachment))
+        self.flush()
 
     def flush(self) -> None:
         while self._outgoing:

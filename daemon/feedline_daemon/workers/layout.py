@@ -8,7 +8,7 @@ import numpy as np
 
 from feedline import UsageError
 
-from .memory import SharedMemory
+from .memory import PrivateMemory, SharedMemory
 
 _ALIGNMENT = 64
 
@@ -33,7 +33,9 @@ def check_size(size: int, limit: int) -> None:
         )
 
 
-def views(memory: SharedMemory, layout: Layout, samples: int, rows: slice) -> dict[str, np.ndarray]:
+def views(
+    memory: SharedMemory | PrivateMemory, layout: Layout, samples: int, rows: slice
+) -> dict[str, np.ndarray]:
     """These rows of each array."""
     placed, size = place(layout, samples)
     data = memory.view(size)

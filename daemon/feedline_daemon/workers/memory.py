@@ -33,3 +33,15 @@ class SharedMemory:
                 os.ftruncate(self._descriptor, length)
             self._mapped = np.frombuffer(mmap.mmap(self._descriptor, length), np.uint8)
         return self._mapped[:size]
+
+
+class PrivateMemory:
+    """Stands in for shared memory, for one task whose views all have one size."""
+
+    def __init__(self) -> None:
+        self._bytes = np.empty(0, np.uint8)
+
+    def view(self, size: int) -> np.ndarray:
+        if size != len(self._bytes):
+            self._bytes = np.empty(size, np.uint8)
+        return self._bytes

@@ -1,6 +1,6 @@
 """What readers and decoders have in common: the things they were told of, and the batch they write to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from feedline import UsageError
 from feedline._wire import Message
 
 from . import layout
+from .memory import PrivateMemory
 
 # What the supervisor has defined for this worker, by number: datasets, streams and shared memory.
 Known = dict[int, Any]
@@ -27,3 +28,16 @@ def batch_rows(task: Message, known: Known, arrays: layout.Layout) -> dict[str, 
     layout.check_size(layout.place(arrays, task["samples"])[1], task["max_bytes"])
     rows = slice(task["first"], task["first"] + len(task["index"]))
     return layout.views(known[task["slot"]], arrays, task["samples"], rows)
+
+
+def run_bundle(run: Callable[[Message, Known], Message], task: Message, known: Known) -> Message:
+    """Make several batches as one, and then copy each into its own slot."""
+    joined = PrivateMemory()
+    answer = run(task, known | {task["slot"]: joined})
+    if arrays := answer["layout"]:
+        made, start = layout.views(joined, arrays, task["samples"], slice(None)), 0
+        for slot, samples in task["members"]:
+            for name, array in layout.views(known[slot], arrays, samples, slice(None)).items():
+                array[...] = made[name][start : start + samples]
+            start += samples
+    return answer

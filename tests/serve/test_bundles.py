@@ -1,0 +1,56 @@
+"""Small batches that are made together are just those that are made one by one."""
+
+import numpy as np
+import pytest
+
+from faults.rigs import flawed_workers
+from feedline import BadRecordError, ops, samplers
+from feedline_daemon import DatasetWriter
+from support import Daemon, digests, flip_a_bit
+
+RECORDS, DAMAGED = 1003, range(800, 812)
+NOTE_BUNDLES = """
+from feedline_daemon.workers import tasks
+run = tasks.run_bundle
+tasks.run_bundle = lambda *arguments: (print("a bundle", file=sys.stderr), run(*arguments))[1]
+"""
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundles")
+    images = np.random.default_rng(0).integers(256, size=(RECORDS, 6, 6, 3), dtype=np.uint8)
+    with DatasetWriter(folder / "data") as writer:
+        writer.write_many(image=list(images), label=np.arange(RECORDS), note=list(map(str, range(RECORDS))))
+    for record in DAMAGED:
+        flip_a_bit(folder / "data", images[record].tobytes())
+    environment = flawed_workers(folder, "feedline_daemon.workers", NOTE_BUNDLES)
+    with Daemon({"data": folder / "data"}, "--decoders", 1, env=environment) as daemon:
+        yield daemon
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"transform": [ops.RandomCrop(6, padding=2), ops.RandomHorizontalFlip()]},
+        {"transform": [ops.RandomCrop(4)], "views": 2, "shuffle": True, "last": "pad"},
+        {"transform": [ops.CenterCrop(4)], "sampler": samplers.Pairs(positive=0), "shuffle": True},
+        {"fields": ["note", "label"], "shuffle": True},
+    ],
+)
+def test_bundles_change_no_byte(daemon, options):
+    options = options | {"batch_size": 8, "on_error": "skip"}
+    with daemon.connect() as feed:
+        with_none = digests(feed.stream("data", prefetch=1, **options), 2)
+    before = daemon.log.count("a bundle")
+    with daemon.connect() as feed:
+        assert digests(feed.stream("data", prefetch=32, **options), 2) == with_none
+    assert daemon.log.count("a bundle") > before
+
+
+def test_a_bad_record_raises_at_its_own_step(daemon):
+    steps = []
+    with daemon.connect() as feed, pytest.raises(BadRecordError, match="record 800"):
+        for batch in feed.stream("data", batch_size=8, transform=[ops.CenterCrop(4)]):
+            steps.append(batch.step)
+    assert steps == list(range(100))
