@@ -3,16 +3,12 @@
 import importlib
 import os
 import sys
-import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 from statistics import mean
 
 import click
 
-from feedline import FeedlineError
-
-from . import BenchmarkError, chart, corpus, derived, machine, report, runner, seek_index
+from . import chart, corpus, derived, machine, report, runner, seek_index, streaming
 from .contestants import CONTESTANTS
 from .workloads import WORKLOADS, Workload
 
@@ -56,7 +52,7 @@ def _prepare(
     context_settings={"show_default": True},
     epilog=f"There are other benchmarks, as `scripts/bench NAME`: {', '.join(_OTHERS)}.",
 )
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@streaming.folder_argument
 @click.option(
     "--workload",
     "workloads",
@@ -68,15 +64,13 @@ def _prepare(
 @click.option(
     "--only", multiple=True, callback=_contestants, metavar="A,B", help=f"Some of {', '.join(CONTESTANTS)}."
 )
-@click.option("--records", type=click.IntRange(1), default=8192, help="Repeat the photos to this many.")
+@streaming.records_option
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Timings of each contestant.")
 @click.option(
     "--seconds", type=click.FloatRange(0, min_open=True), default=5, help="The least length of a timing."
 )
 @click.option("--tune/--no-tune", default=True, help="First find each peer's fastest settings.")
-@click.option(
-    "--work", type=click.Path(file_okay=False, path_type=Path), help="Keep the records here, for reuse."
-)
+@streaming.work_option
 @click.option("--deadline", type=click.IntRange(1), default=600, help="Seconds for packing or one timing.")
 @click.option("--json", "as_json", is_flag=True, help="Print every timing as JSON, a line for each workload.")
 @click.option(
@@ -112,27 +106,24 @@ def photos_command(
     cores = len(os.sched_getaffinity(0))
     hardware, versions = machine.hardware(cores), machine.versions()
     reports: list[report.Report] = []
-    try:
-        with nullcontext(work) if work else tempfile.TemporaryDirectory(prefix="feedline-bench-") as scratch:
-            photos = corpus.find_photos(folder, records)
-            for name in filter(entrants.get, workloads):
-                click.echo(f"{name}: preparing records from {len(photos):,} photos", err=True)
-                prepared, data = _prepare(WORKLOADS[name], photos, records, Path(scratch), deadline)
-                os.sync()  # or writing the copies back would slow whoever goes first
-                index_cost = seek_index.measure(prepared.dataset, photos) if name == "train" else None
-                contest = runner.Contest(name, prepared, cores, rounds, seconds, tune, deadline)
-                figures = report.Report(contest, data, runner.run(contest, entrants[name]), index_cost)
-                if as_json:
-                    click.echo(report.as_json(figures, hardware, versions))
-                else:
-                    if not reports:
-                        click.echo(report.preamble(contest, hardware, versions))
-                    click.echo(f"\n{report.as_markdown(figures)}")
-                reports.append(figures)
-                if chart_file:
-                    chart_file.write_text(chart.as_svg(reports, hardware), encoding="utf-8")
-    except (BenchmarkError, FeedlineError, OSError) as error:
-        raise click.ClickException(str(error)) from None
+    with streaming.workspace(work) as scratch:
+        photos = corpus.find_photos(folder, records)
+        for name in filter(entrants.get, workloads):
+            click.echo(f"{name}: preparing records from {len(photos):,} photos", err=True)
+            prepared, data = _prepare(WORKLOADS[name], photos, records, scratch, deadline)
+            os.sync()  # or writing the copies back would slow whoever goes first
+            index_cost = seek_index.measure(prepared.dataset, photos) if name == "train" else None
+            contest = runner.Contest(name, prepared, cores, rounds, seconds, tune, deadline)
+            figures = report.Report(contest, data, runner.run(contest, entrants[name]), index_cost)
+            if as_json:
+                click.echo(report.as_json(figures, hardware, versions))
+            else:
+                if not reports:
+                    click.echo(report.preamble(contest, hardware, versions))
+                click.echo(f"\n{report.as_markdown(figures)}")
+            reports.append(figures)
+            if chart_file:
+                chart_file.write_text(chart.as_svg(reports, hardware), encoding="utf-8")
     sys.exit(any(result.failure for figures in reports for result in figures.results.values()))
 
 

@@ -72,7 +72,7 @@ def _daemon_rate(dataset: Path, seconds: float) -> tuple[float, float]:
 
 @click.command(context_settings={"show_default": True}, help=__doc__)
 @streaming.folder_argument
-@click.option("--records", type=click.IntRange(1), default=8192, help="Repeat the photos to this many.")
+@streaming.records_option
 @click.option("--seconds", type=click.FloatRange(0.1), default=5, help="The length of a timing.")
 @streaming.rounds_option
 @streaming.work_option

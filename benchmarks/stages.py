@@ -73,7 +73,7 @@ def _microseconds(samples: Path, roles: dict[int, str], costs: dict[int, float])
 
 @click.command(context_settings={"show_default": True}, help=__doc__)
 @streaming.folder_argument
-@click.option("--records", type=click.IntRange(1), default=8192, help="Repeat the photos to this many.")
+@streaming.records_option
 @click.option("--seconds", type=click.IntRange(1), default=5, help="The length of a profile.")
 @streaming.rounds_option
 @streaming.work_option

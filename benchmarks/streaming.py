@@ -1,4 +1,4 @@
-"""What the benchmarks of feedline alone have in common."""
+"""What the benchmarks have in common: options, a folder to work in, streams and rounds."""
 
 import itertools
 import tempfile
@@ -21,6 +21,9 @@ PACKING_SECONDS = 1800
 
 folder_argument = click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 rounds_option = click.option("--rounds", type=click.IntRange(1), default=5, help="Timings of each.")
+records_option = click.option(
+    "--records", type=click.IntRange(1), default=8192, help="Repeat the photos to this many."
+)
 work_option = click.option(
     "--work", type=click.Path(file_okay=False, path_type=Path), help="Keep the records here, for reuse."
 )

@@ -1,9 +1,9 @@
 """Shuffled windows of 11 x 40 floats, with the label of the middle row: feedline against a DataLoader."""
 
+import functools
 import itertools
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 import click
 import numpy as np
 
-from . import machine, processes
+from . import machine, processes, streaming
 
 LENGTH, FEATURES, BATCH_SIZE = 11, 40, 256
 _SEQUENCES, _ROWS_EACH = 2000, 300
@@ -81,28 +81,29 @@ def _rate(batches: Batches, seconds: float) -> float:
 
 
 @click.command(context_settings={"show_default": True}, help=__doc__)
-@click.option("--rounds", type=click.IntRange(1), default=5, help="Timings of each contestant.")
+@streaming.rounds_option
 def main(rounds: int) -> None:
     cores = len(os.sched_getaffinity(0))
     contestants = {"feedline": ("feedline", 0)}
     contestants |= {
         f"DataLoader, {workers} workers": ("loader", workers) for workers in (0, cores, cores + 1)
     }
-    rates: dict[str, list[float]] = {title: [] for title in contestants}
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-    with tempfile.TemporaryDirectory(prefix="feedline-bench-") as work:
-        _write(Path(work))
-        for turn in range(rounds):
-            titles = list(contestants)
-            for title in titles[turn % len(titles) :] + titles[: turn % len(titles)]:
-                command = [sys.executable, "-m", __name__, work, *map(str, contestants[title])]
-                rates[title].append(float(processes.run(command, _DEADLINE, environment)))
+
+    def measure(*arguments: object) -> float:
+        command = [sys.executable, "-m", __name__, *map(str, arguments)]
+        return float(processes.run(command, _DEADLINE, environment))
+
+    with streaming.workspace(None) as work:
+        _write(work)
+        measures = {title: functools.partial(measure, work, *who) for title, who in contestants.items()}
+        rates = streaming.interleave(rounds, measures)
     click.echo(
         f"- Hardware: {machine.hardware(cores)}.\n\n"
         "| Contestant | Median windows/s | Min to max |\n|---|---|---|"
     )
     for title, timed in rates.items():
-        click.echo(f"| {title} | {median(timed):,.0f} | {min(timed):,.0f} to {max(timed):,.0f} |")
+        click.echo(f"| {title} | {streaming.spread(timed, ',.0f')} |")
     ours, *peers = map(median, rates.values())
     click.echo(f"\nfeedline's median is **{ours / max(peers):.2f}×** the fastest DataLoader's.")
 
