@@ -36,6 +36,7 @@ def daemon(tmp_path_factory):
         {"transform": [ops.RandomCrop(4)], "views": 2, "shuffle": True, "last": "pad"},
         {"transform": [ops.CenterCrop(4)], "sampler": samplers.Pairs(positive=0), "shuffle": True},
         {"fields": ["note", "label"], "shuffle": True},
+        {"fields": ["note"]},
     ],
 )
 def test_bundles_change_no_byte(daemon, options):

@@ -34,7 +34,7 @@ def run_bundle(run: Callable[[Message, Known], Message], task: Message, known: K
     """Make several batches as one, and then copy each into its own slot."""
     joined = PrivateMemory()
     answer = run(task, known | {task["slot"]: joined})
-    if arrays := answer["layout"]:
+    if (arrays := answer["layout"]) is not None:
         made, start = layout.views(joined, arrays, task["samples"], slice(None)), 0
         for slot, samples in task["members"]:
             for name, array in layout.views(known[slot], arrays, samples, slice(None)).items():
