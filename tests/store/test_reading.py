@@ -8,7 +8,7 @@ import pytest
 from feedline import BadRecordError, UsageError
 from feedline_daemon import Dataset
 from feedline_daemon.store.opening import open_store
-from support import ROOT, decoded, flip_a_bit, photos, write_images
+from support import ROOT, Daemon, cli, decoded, flip_a_bit, photos, write_files, write_images
 
 FROZEN = ROOT / "tests" / "frozen"
 
@@ -78,3 +78,23 @@ def test_frozen_sequences_open_whole():
     assert [(each.name, each.records) for each in data.sequences] == [("é", range(2)), ("1", range(2, 5))]
     assert data.sequences["1"]["x"].tolist() == data.sequences[-1]["x"].tolist() == [[4, 5], [6, 7], [8, 9]]
     assert open_store(data.path).manifest.longest == {"tags": 3}
+
+
+def test_a_python_built_for_an_old_libc_packs_and_streams(tmp_path):
+    """As conda's is."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import fcntl, os\n"
+        "for module in (os, fcntl):\n"
+        "    for name in dir(module):\n"
+        "        if name.startswith(('memfd_', 'MFD_', 'RWF_', 'F_SEAL', 'F_ADD_SEALS')):\n"
+        "            delattr(module, name)\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    source = write_files(tmp_path / "photos", {f"{n}.jpg": jpeg for n, jpeg in enumerate(photos(3))})
+    cli("pack", "folder", source, tmp_path / "data", "--workers", 1, env=environment)
+    with (
+        Daemon({"data": tmp_path / "data"}, "--decoders", 1, env=environment) as daemon,
+        daemon.connect() as feed,
+    ):
+        images = feed.stream("data", batch_size=3, layout="nhwc").peek()["image"]
+        assert np.array_equal(images, list(map(decoded, photos(3))))

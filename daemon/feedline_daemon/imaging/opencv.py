@@ -7,6 +7,7 @@ import threading
 import cv2
 import numpy as np
 
+from .. import memfd
 from .header import BadImage, Header
 from .orientation import as_stored
 
@@ -40,7 +41,7 @@ def decode_stored(data: bytes, header: Header) -> np.ndarray:
 def _decode_quietly(data: bytes) -> tuple[np.ndarray | None, str]:
     """Decode, and return what the codec libraries printed instead of showing it."""
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-    with _stderr_lock, open(os.memfd_create("codec-messages"), "rb", buffering=0) as captured:
+    with _stderr_lock, open(memfd.create("codec-messages"), "rb", buffering=0) as captured:
         terminal = os.dup(_STDERR)
         try:
             os.dup2(captured.fileno(), _STDERR)

@@ -12,6 +12,8 @@ from feedline import DaemonError, FeedlineError, _wire
 from feedline._local import _PrivateDaemon
 from feedline._sockets import Route
 
+from .. import memfd
+
 _log = logging.getLogger("feedline")
 _POLL_SECONDS = 0.2
 _PORT_SECONDS = 5.0
@@ -46,7 +48,7 @@ class _ListeningDaemon(_PrivateDaemon):
 
 def _key_file(orders: Orders) -> str:
     """In memory, so that a node that dies leaves no key on its disk."""
-    descriptor = os.memfd_create("feedline-key")
+    descriptor = memfd.create("key")
     os.fchmod(descriptor, 0o600)
     os.write(descriptor, b'public-key = "%s"\nsecret-key = "%s"\n' % (orders.public_key, orders.secret_key))
     return f"/proc/{os.getpid()}/fd/{descriptor}"

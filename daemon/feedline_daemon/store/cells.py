@@ -47,7 +47,8 @@ class CellReader:
 
     def read(self, locations: np.ndarray, out: memoryview, starts: np.ndarray) -> list[int]:
         """Put each cell into `out` at its start. Returns the rows that fail their checksum."""
-        done = self._read_cached(locations, out, starts)
+        # conda's Python is built for a libc that cannot read without waiting.
+        done = self._read_cached(locations, out, starts) if hasattr(os, "RWF_NOWAIT") else 0
         if done == len(locations):
             return []
         self.advise(locations[done:])

@@ -1,12 +1,13 @@
 """Shared memory that can grow and never shrink, so that no holder can make another fault."""
 
-import fcntl
 import mmap
 import os
 import weakref
 from typing import Self
 
 import numpy as np
+
+from .. import memfd
 
 
 class SharedMemory:
@@ -17,9 +18,7 @@ class SharedMemory:
 
     @classmethod
     def create(cls, purpose: str) -> Self:
-        descriptor = os.memfd_create(f"feedline-{purpose}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL)
-        return cls(descriptor)
+        return cls(memfd.create(purpose))
 
     def fileno(self) -> int:
         return self._descriptor
