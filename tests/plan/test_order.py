@@ -141,10 +141,10 @@ def test_reading_ahead_covers_the_next_window_and_the_next_epoch():
         assert set(ahead.tolist()) == set(seen([batches[start + 4 : start + 8]]))
 
 
-@pytest.mark.parametrize(("window", "expected"), [(1000, [True, False]), (999, [True, True])])
-def test_data_within_one_window_is_read_ahead_for_one_epoch(window, expected):
-    plan = plain_plan(ChunkShuffle(1000, True, 0, 1, window), Shape(1, 1, 50), 0, "short")
-    assert [plan.rows(Address(epoch, (), 3)).ahead is not None for epoch in (7, 8)] == expected
+@pytest.mark.parametrize(("window", "nodes", "goes_on"), [(1000, 1, False), (999, 1, True), (1000, 2, True)])
+def test_data_that_stays_cached_is_read_ahead_for_one_epoch(window, nodes, goes_on):
+    plan = plain_plan(ChunkShuffle(1000, True, 0, 1, window), Shape(2, nodes, 50), 0, "short")
+    assert [plan.rows(Address(epoch, (), 3)).ahead is not None for epoch in (7, 8)] == [True, goes_on]
 
 
 @pytest.mark.parametrize("length", [1_281_167, 8 * 19_456 + 500])

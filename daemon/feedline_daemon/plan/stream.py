@@ -94,7 +94,7 @@ class DealtPlan(Plan):
     ) -> None:
         self._samples = samples
         self._read_ahead = read_ahead
-        self._first_epoch: int | None = None
+        self._steps_planned = 0
         self._rank = rank
         self._block_steps = max(
             1, min(64, _ROWS_AT_ONCE // shape.batch_size, 2**20 // shape.batch_size // samples.width)
@@ -119,20 +119,18 @@ class DealtPlan(Plan):
             self._blocks[block] = self._plan(epoch, deal, steps)
         return self._blocks[block][place]
 
-    def _is_worth_reading_ahead(self, epoch: int) -> bool:
-        """Data that fits one window is in the page cache after an epoch."""
-        if self._first_epoch is None:
-            self._first_epoch = epoch
-        return self._read_ahead and not (self._samples.fits_one_window and epoch > self._first_epoch)
+    def _reads_ahead(self, deal: Deal) -> bool:
+        """Data that fits one window is in the page cache after an epoch, unless nodes trade their parts."""
+        stays_cached = self._samples.fits_one_window and (deal.shape.nodes == 1 or self._samples.pinned)
+        return self._read_ahead and not (stays_cached and self._steps_planned >= deal.steps)
 
     def _plan(self, epoch: int, deal: Deal, steps: range) -> list[Rows]:
         samples = self._samples
         dealt = [dealt_positions(deal, step, self._rank) for step in steps]
         positions = deal.in_epoch(np.concatenate([positions for positions, _ in dealt]))
         drawn = samples.at(epoch, deal.first_nodes, positions)
-        ahead = (
-            samples.ahead(epoch, deal.first_nodes, positions) if self._is_worth_reading_ahead(epoch) else None
-        )
+        ahead = samples.ahead(epoch, deal.first_nodes, positions) if self._reads_ahead(deal) else None
+        self._steps_planned += len(steps)
         planned, start = [], 0
         for _, valid in dealt:
             batch = slice(start, start := start + len(valid))
