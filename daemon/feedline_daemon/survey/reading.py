@@ -25,9 +25,8 @@ def _position(key: Any, count: int, things: str) -> int:
     try:
         position = operator.index(key)
     except TypeError:
-        raise UsageError(
-            f"{things} are found by number, not by {key!r}; for a field, write data[:][name]"
-        ) from None
+        hint = f"; for a field, write data[:][{key!r}]" if isinstance(key, str) else ""
+        raise UsageError(f"{things} are found by number, not by {key!r}{hint}") from None
     if not -count <= position < count:
         raise IndexError(f"{position} is out of range for {count:,} {things}")
     return position % count
