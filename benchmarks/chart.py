@@ -50,6 +50,13 @@ def _panel(report: Report, left: int, top: int) -> list[str]:
             f'<rect x="{start}" y="{y}" width="{length:.1f}" height="{_BAR_HEIGHT}" rx="2" class="{bar}"/>',
             _text(start + length + 6, y + 11, f"{rate:,.0f}", words),
         ]
+    absent = [(name, result) for name, result in report.results.items() if not result.stands]
+    for row, (name, result) in enumerate(absent, len(rates)):
+        y = top + _HEADING_HEIGHT + row * _ROW_HEIGHT + 11
+        shapes += [
+            _text(start - 8, y, CONTESTANTS[name].title, "plain", "end"),
+            _text(start, y, "not installed" if result.missing else "failed", "note"),
+        ]
     return shapes
 
 
@@ -59,7 +66,7 @@ def as_svg(reports: list[Report], hardware: str) -> str:
         abreast = reports[first : first + _COLUMNS]
         for column, report in enumerate(abreast):
             shapes += _panel(report, _MARGIN + column * _PANEL_WIDTH, top)
-        top += _HEADING_HEIGHT + _ROW_HEIGHT * max(len(_rates(report)) for report in abreast) + _MARGIN
+        top += _HEADING_HEIGHT + _ROW_HEIGHT * max(len(report.results) for report in abreast) + _MARGIN
     shapes += [
         _text(_MARGIN, top, "Median images a second. Each panel has its own scale.", "note"),
         _text(_MARGIN, top + 15, f"{hardware}.", "note"),

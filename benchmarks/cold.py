@@ -89,7 +89,7 @@ def _epoch(
 
 
 def _pack(photos: list[Path], records: int, work: Path) -> Path:
-    dataset, listing = work / f"cold-{records}-from-{len(photos)}", work / "cold.txt"
+    dataset, listing = work / f"cold-{records}-{corpus.fingerprint(photos)}", work / "cold.txt"
     if not dataset.exists():
         listing.write_text(
             "".join(f"{photos[row % len(photos)].resolve()} {row}\n" for row in range(records))
@@ -132,9 +132,8 @@ def main(folder: Path, records: int, windows: int, rounds: int, work: Path | Non
     for name, (_, read) in results.items():
         click.echo(f"| {name} | {spread(rates[name], ',.0f')} | {spread(read / size, '.2f')} |")
     lower = min(_WARM, _DISK, key=lambda name: median(rates[name]))
-    for name in (lower, _BUSY):
-        shares = rates[_COLD] / rates[name]
-        click.echo(
-            f"\nCold is **{median(rates[_COLD]) / median(rates[name]):.0%}** of “{name}” "
-            f"({shares.min():.0%} to {shares.max():.0%}, round by round)."
-        )
+    shares = rates[_COLD] / rates[lower]
+    click.echo(
+        f"\nCold is **{median(rates[_COLD]) / median(rates[lower]):.0%}** of “{lower}” "
+        f"({shares.min():.0%} to {shares.max():.0%}, round by round)."
+    )

@@ -13,7 +13,7 @@ import feedline
 from feedline_daemon.imaging import kernel, transforms
 from feedline_daemon.imaging.geometry import Geometry
 
-from . import corpus, machine, streaming
+from . import BenchmarkError, corpus, machine, streaming
 from .streaming import BATCH_SIZE, TRAINING, spread
 
 _PLANNED_BATCHES = 16
@@ -24,6 +24,8 @@ _LATE_SECONDS = 120
 def _plan(photos: list[Path]) -> tuple[np.ndarray, bytes]:
     """Jobs for random crops of the photos that have a seek index, and the bytes that they are cut from."""
     pairs = [(jpeg, index) for jpeg in map(Path.read_bytes, photos) if (index := kernel.build_index(jpeg))]
+    if not pairs:
+        raise BenchmarkError("the kernel decodes none of these photos; it takes baseline JPEGs")
     data = b"".join(jpeg + index for jpeg, index in pairs)
     lengths = np.array([list(map(len, pair)) for pair in pairs])
     starts = np.cumsum(lengths).reshape(-1, 2) - lengths

@@ -42,7 +42,9 @@ def failure(process: subprocess.Popen[bytes], errors: IO[str]) -> BenchmarkError
     """Why a program ended, from the file that took its standard error."""
     errors.seek(0)
     last_lines = errors.read().strip().splitlines()[-_ERROR_LINES:]
-    return BenchmarkError("\n".join(last_lines) or f"exit status {process.returncode}")
+    return BenchmarkError(
+        "\n".join(last_lines).removeprefix("Error: ") or f"exit status {process.returncode}"
+    )
 
 
 def _tree(root: psutil.Process) -> list[psutil.Process]:

@@ -75,7 +75,13 @@ def _tune(contest: Contest, name: str, result: Result, time: _Time) -> None:
     best = 0.0
     for change in [{}, *changes]:
         settings = replace(result.settings, **change)
-        timing = time(settings, min(TUNING_SECONDS, contest.seconds))
+        try:
+            timing = time(settings, min(TUNING_SECONDS, contest.seconds))
+        except BenchmarkError as error:
+            if not change:
+                raise
+            _say(f"  {name}, {settings} failed, so that setting is left out: {error}")
+            continue
         result.tuning.append((settings, timing))
         if timing.images_per_second > _TUNING_MARGIN * best:
             result.settings, best = settings, timing.images_per_second
@@ -100,7 +106,11 @@ def run(contest: Contest, names: list[str]) -> dict[str, Result]:
         def time(name: str, settings: Settings, seconds: float) -> Timing:
             if name not in lanes:  # started no sooner, or its imports would slow another's trial
                 lanes[name] = stack.enter_context(closing(Lane(contest.deadline)))
-            return _time(contest, name, lanes[name], settings, seconds)
+            try:
+                return _time(contest, name, lanes[name], settings, seconds)
+            except BenchmarkError:
+                del lanes[name]  # its process has ended
+                raise
 
         for turn, (title, play) in enumerate(stages):
             _say(f"{contest.workload}: {title}")

@@ -126,7 +126,7 @@ def test_evaluate_matches_resizing_and_then_cropping(deliver, corpus, photos, na
     assert np.abs(images - expected[labels % PHOTOS]).mean() < 2
 
 
-@pytest.mark.parametrize("name", ["feedline", "torchvision", "pillow", "opencv"])
+@pytest.mark.parametrize("name", ["feedline", "torchvision", "pillow", "opencv", "dali"])
 def test_augment_jitters_colours_and_warps(deliver, corpus, name):
     images, labels = deliver(name, "augment", corpus)
     blue_change = np.median(images[..., 2], (1, 2)) - BLUE_STEP * (labels % PHOTOS)
@@ -155,7 +155,11 @@ def test_the_opencv_augmentations_match_torchvision(benchmarks, photos, sign):
 
 @pytest.mark.parametrize(
     ("name", "workers"),
-    [*((name, 1) for name in ["feedline", "torchvision", "pillow", "numpy", "dali", "ffcv"]), ("numpy", 0)],
+    [
+        *((name, 1) for name in ["feedline", "torchvision", "pillow", "numpy", "dali", "ffcv"]),
+        ("numpy", 0),
+        ("batched", 0),
+    ],
 )
 def test_tiny_pads_crops_and_flips_exactly(deliver, pixel_corpus, name, workers):
     images, labels = deliver(name, "tiny", pixel_corpus, workers=workers)
@@ -223,4 +227,5 @@ def test_the_report_compares_with_the_fastest_peer_and_the_fastest_data_loader(b
     assert "**3.00×** that of the fastest peer, DALI on CPU (2.00× to 6.00×" in text
     assert "**9.00×** that of the fastest DataLoader, DataLoader + numpy" in text
     assert "| FFCV | not installed: ffcv |" in text
-    assert "<A & B>." in ElementTree.fromstring(benchmarks.chart.as_svg([report], "<A & B>")).itertext()
+    drawn = set(ElementTree.fromstring(benchmarks.chart.as_svg([report], "<A & B>")).itertext())
+    assert {"<A & B>.", "FFCV", "not installed"} <= drawn

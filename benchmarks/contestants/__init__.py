@@ -135,13 +135,24 @@ CONTESTANTS = {
         },
     ),
     "numpy": Contestant("DataLoader + numpy", "loader_numpy", ("torch",), ("tiny",)),
+    "batched": Contestant(
+        "numpy on whole batches",
+        "whole_batches",
+        ("numpy",),
+        ("tiny",),
+        lambda _workload, _cores: {"workers": [0], "storage": ["memory"]},
+        caveats={"it pads and mirrors every image beforehand, in three times the memory": ("tiny",)},
+    ),
     "dali": Contestant(
         "DALI on CPU",
         "dali",
         ("nvidia.dali",),
-        _UNAUGMENTED,
+        _ALL,
         _dali_choices,
-        caveats={"from an LMDB it reads in order and shuffles within a buffer": _RESIZING},
+        caveats={
+            "from an LMDB it reads in order and shuffles within a buffer": _DECODING,
+            "its colour jitter is one linear map": ("augment",),
+        },
     ),
     "ffcv": Contestant(
         "FFCV",

@@ -1,14 +1,18 @@
 """NVIDIA DALI with no GPU."""
 
 import numpy as np
-from nvidia.dali import Pipeline, fn, math, types
+from nvidia.dali import fn, math, pipeline_def, types
+from nvidia.dali.auto_aug.rand_augment import rand_augment
 from nvidia.dali.data_node import DataNode
+from nvidia.dali.pipeline import do_not_convert
 
 from .. import BenchmarkError
 from ..corpus import Corpus
 from ..workloads import (
     CenterCrop,
+    ColorJitter,
     Normalize,
+    RandAugment,
     RandomCrop,
     RandomHorizontalFlip,
     RandomResizedCrop,
@@ -40,6 +44,19 @@ def _random_crops(jpegs: DataNode, step: RandomResizedCrop) -> DataNode:
     )
 
 
+def _augment(images: DataNode, side: int, jitter: ColorJitter, policy: RandAugment) -> DataNode:
+    factors = {
+        name: fn.random.uniform(range=[1 - getattr(jitter, name), 1 + getattr(jitter, name)])
+        for name in ("brightness", "contrast", "saturation")
+    }
+    images = fn.color_twist(
+        images, hue=fn.random.uniform(range=[-360 * jitter.hue, 360 * jitter.hue]), **factors
+    )
+    options = {"shape": [side, side], "fill_value": 0, "interp_type": types.INTERP_NN}
+    return rand_augment(images, policy.num_ops, policy.magnitude, policy.num_magnitude_bins, **options)
+
+
+@do_not_convert
 def _transform(records: DataNode, steps: tuple[Step, ...]) -> DataNode:
     """Whole sequences are matched, since DALI is fastest with neighbouring steps fused."""
     match steps:
@@ -69,10 +86,17 @@ def _transform(records: DataNode, steps: tuple[Step, ...]) -> DataNode:
 
 
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
-    pipeline = Pipeline(workload.batch_size, settings.workers, device_id=None, seed=0)
-    with pipeline:
+    steps, augments = workload.steps, isinstance(workload.steps[-1], RandAugment)
+
+    # RandAugment needs DALI to rewrite the code that calls it, which it cannot do through a match statement.
+    @pipeline_def(enable_conditionals=augments)
+    def graph() -> tuple[DataNode, DataNode]:
         records, labels = _read(corpus, settings.storage, workload.batch_size)
-        pipeline.set_outputs(_transform(records, workload.steps), labels)
+        if augments:
+            return _augment(_transform(records, steps[:-2]), workload.side, *steps[-2:]), labels
+        return _transform(records, steps), labels
+
+    pipeline = graph(batch_size=workload.batch_size, num_threads=settings.workers, device_id=None, seed=0)
     pipeline.build()
     while True:
         images, labels = pipeline.run()
