@@ -46,6 +46,21 @@ class Corpus:
         """Keeps feedline's index of the database with the records."""
         return {"FEEDLINE_CACHE": str(self.root / "cache")}
 
+    def warm(self, storage: str) -> None:
+        """Read a contestant's files into the page cache, which some machines empty of what lies unused."""
+        places = {
+            "packed": [self.dataset],
+            "lmdb": [self.database, self.root / "cache"],
+            "files": [self.root / "files"],
+            "memory": [],
+        }
+        room = bytearray(1 << 20)
+        for place in places.get(storage, [self.beton]):
+            for path in filter(Path.is_file, [place, *place.rglob("*")]):
+                with path.open("rb", buffering=0) as file:
+                    while file.readinto(room):
+                        pass
+
     def file(self, record: int) -> str:
         return f"{self.root}/files/{record:08d}.jpg"
 

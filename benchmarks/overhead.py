@@ -61,9 +61,10 @@ def _kernel_rate(batches: np.ndarray, data: bytes, cores: int, seconds: float) -
         return sum(loops.get(seconds + _LATE_SECONDS))
 
 
-def _daemon_rate(dataset: Path, seconds: float) -> tuple[float, float]:
+def _daemon_rate(prepared: corpus.Corpus, seconds: float) -> tuple[float, float]:
     """Images a second, and the client's share of a core for each 1,000 of them."""
-    with feedline.local({"data": dataset}) as feed:
+    prepared.warm("packed")
+    with feedline.local({"data": prepared.dataset}) as feed:
         batches = streaming.endless(streaming.training_stream(feed))
         streaming.take(batches, _WARM_BATCHES)
         done, began, cpu_began = 0, time.perf_counter(), time.process_time()
@@ -82,11 +83,11 @@ def main(folder: Path, records: int, seconds: float, rounds: int, work: Path | N
     cores = len(os.sched_getaffinity(0))
     with streaming.workspace(work) as scratch:
         photos = corpus.find_photos(folder, records)
-        dataset = corpus.prepare(photos, records, scratch, streaming.PACKING_SECONDS).dataset
+        prepared = corpus.prepare(photos, records, scratch, streaming.PACKING_SECONDS)
         batches, data = _plan(photos)
         measures = {
             "kernel": lambda: _kernel_rate(batches, data, cores, seconds),
-            "daemon": lambda: _daemon_rate(dataset, seconds),
+            "daemon": lambda: _daemon_rate(prepared, seconds),
         }
         results = streaming.interleave(rounds, measures)
     bare, (served, client) = results["kernel"], zip(*results["daemon"], strict=True)

@@ -37,9 +37,12 @@ def _kernel_stages() -> dict[str, str]:
     return {function: f"decoder: {stages[file]}" for function, file in functions if file in stages}
 
 
-def _profile(dataset: Path, seconds: float, samples: Path) -> tuple[dict[int, str], dict[int, float]]:
+def _profile(
+    prepared: corpus.Corpus, seconds: float, samples: Path
+) -> tuple[dict[int, str], dict[int, float]]:
     """Each process's role, and its CPU seconds for an image."""
-    with feedline.local({"data": dataset}) as feed:
+    prepared.warm("packed")
+    with feedline.local({"data": prepared.dataset}) as feed:
         batches = streaming.endless(streaming.training_stream(feed))
         streaming.take(batches, _WARM_BATCHES)
         roles = streaming.daemon_roles(feed) | {os.getpid(): "client"}
@@ -82,8 +85,8 @@ def main(folder: Path, records: int, seconds: int, rounds: int, work: Path | Non
         raise click.ClickException("perf is not installed; Debian has it in linux-perf")
     with streaming.workspace(work) as scratch, streaming.workspace(None) as profiles:
         photos, samples = corpus.find_photos(folder, records), profiles / "perf.data"
-        dataset = corpus.prepare(photos, records, scratch, streaming.PACKING_SECONDS).dataset
-        taken = [_microseconds(samples, *_profile(dataset, seconds, samples)) for _ in range(rounds)]
+        prepared = corpus.prepare(photos, records, scratch, streaming.PACKING_SECONDS)
+        taken = [_microseconds(samples, *_profile(prepared, seconds, samples)) for _ in range(rounds)]
     click.echo(f"{machine.hardware(len(os.sched_getaffinity(0)))}; {rounds} profiles of {seconds} s.\n")
     click.echo("| Stage | Median CPU µs an image | Min to max |\n|---|---|---|")
     for stage, _ in sum(taken, Counter()).most_common():

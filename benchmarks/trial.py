@@ -80,6 +80,7 @@ def check_shuffled(labels: np.ndarray, records: int) -> None:
 def measure(trial: Trial) -> Timing:
     contestant, workload = CONTESTANTS[trial.contestant], WORKLOADS[trial.workload]
     corpus, settings = Corpus(Path(trial.corpus_root), trial.records), trial.settings
+    corpus.warm(settings.storage)
     # Both edges are the arrival of a batch in an endless stream that is never left to fill its queue,
     # so as much unfinished work leaves the window as enters it.
     with closing(contestant.batches(workload, corpus, settings)) as batches:
