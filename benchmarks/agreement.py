@@ -1,6 +1,5 @@
 """Does a pretrained classifier give FOLDER's images the same classes through feedline and torchvision?"""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -110,9 +109,8 @@ def _report(images: list[_Comparison]) -> str:
 def main(folder: Path, deadline: float) -> None:
     with tempfile.TemporaryDirectory(prefix="feedline-bench-") as work:
         dataset = Path(work) / "dataset"
-        command = [sys.executable, "-m", "feedline_daemon.cli", "pack", "folder", str(folder), str(dataset)]
         try:
-            processes.run(command, deadline)
+            processes.feedline(["pack", "folder", folder, dataset], deadline)
         except BenchmarkError as error:
             raise click.ClickException(f"packing failed:\n{error}") from None
         model = timm.create_model(f"hf-hub:{MODEL}", pretrained=True).eval()

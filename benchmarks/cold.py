@@ -4,7 +4,6 @@ import ctypes
 import functools
 import mmap
 import os
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ import psutil
 import feedline
 from feedline_daemon.plan.shuffle import DEFAULT_CHUNK_BYTES
 
-from . import BenchmarkError, corpus, machine, processes, streaming
+from . import BenchmarkError, corpus, machine, streaming
 from .streaming import spread
 
 _READ_BYTES = 8 << 20
@@ -91,11 +90,8 @@ def _epoch(
 def _pack(photos: list[Path], records: int, work: Path) -> Path:
     dataset, listing = work / f"cold-{records}-{corpus.fingerprint(photos)}", work / "cold.txt"
     if not dataset.exists():
-        listing.write_text(
-            "".join(f"{photos[row % len(photos)].resolve()} {row}\n" for row in range(records))
-        )
-        command = [sys.executable, "-m", "feedline_daemon.cli", "pack", "list", str(listing), str(dataset)]
-        processes.run(command, streaming.PACKING_SECONDS)
+        files = (photos[row % len(photos)].resolve() for row in range(records))
+        corpus.pack(files, listing, dataset, streaming.PACKING_SECONDS)
     return dataset
 
 

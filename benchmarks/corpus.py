@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,9 +111,8 @@ def prepare(photos: list[Path], records: int, work: Path, deadline: float) -> Co
     if not corpus.dataset.exists():
         shutil.rmtree(corpus.root, ignore_errors=True)
         _write_copies(photos, corpus)
-        _pack(corpus, deadline)
-    command = [sys.executable, "-m", "feedline_daemon.cli", "index", str(corpus.database)]
-    processes.run(command, deadline, os.environ | corpus.cache_setting)
+        pack(map(corpus.file, range(records)), corpus.root / "list.txt", corpus.dataset, deadline)
+    processes.feedline(["index", corpus.database], deadline, os.environ | corpus.cache_setting)
     return corpus
 
 
@@ -128,8 +127,7 @@ def _write_copies(photos: list[Path], corpus: Corpus) -> None:
                     transaction.put(corpus.key(record), _datum_header(record, len(jpeg)) + jpeg, append=True)
 
 
-def _pack(corpus: Corpus, deadline: float) -> None:
-    listing = corpus.root / "list.txt"
-    listing.write_text("".join(f"{corpus.file(record)} {record}\n" for record in range(corpus.records)))
-    command = [sys.executable, "-m", "feedline_daemon.cli", "pack", "list", str(listing), str(corpus.dataset)]
-    processes.run(command, deadline)
+def pack(files: Iterable[Path | str], listing: Path, dataset: Path, deadline: float) -> None:
+    """Each file's label is its number."""
+    listing.write_text("".join(f"{file} {record}\n" for record, file in enumerate(files)))
+    processes.feedline(["pack", "list", listing, dataset], deadline)

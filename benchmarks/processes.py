@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping
 from typing import IO
@@ -36,6 +37,11 @@ def run(command: list[str], deadline: float, environment: Mapping[str, str] | No
 
 def overdue(deadline: float) -> BenchmarkError:
     return BenchmarkError(f"no result in {deadline:g} s; raise --deadline to wait longer")
+
+
+def feedline(arguments: list[object], deadline: float, environment: Mapping[str, str] | None = None) -> None:
+    """Run feedline's command line."""
+    run([sys.executable, "-m", "feedline_daemon.cli", *map(str, arguments)], deadline, environment)
 
 
 def failure(process: subprocess.Popen[bytes], errors: IO[str]) -> BenchmarkError:

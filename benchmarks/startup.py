@@ -41,8 +41,7 @@ def _indexed_database(records: int, work: Path) -> Path:
             ]
             with database.begin(write=True) as transaction:
                 transaction.cursor().putmulti(items, append=True)
-    command = [sys.executable, "-m", "feedline_daemon.cli", "index", str(path), "--pixel-order", _PIXEL_ORDER]
-    processes.run(command, streaming.PACKING_SECONDS)
+    processes.feedline(["index", path, "--pixel-order", _PIXEL_ORDER], streaming.PACKING_SECONDS)
     return path
 
 
