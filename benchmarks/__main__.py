@@ -3,25 +3,58 @@
 import importlib
 import os
 import sys
+from contextlib import closing
 from pathlib import Path
 from statistics import mean
 
 import click
 
-from . import chart, corpus, derived, machine, report, runner, seek_index, streaming
+from . import (
+    BenchmarkError,
+    chart,
+    corpus,
+    dense_corpus,
+    derived,
+    machine,
+    report,
+    runner,
+    seek_index,
+    streaming,
+)
 from .contestants import CONTESTANTS
-from .workloads import WORKLOADS, Workload
+from .trial_process import TrialProcesses
+from .tuned import TunedSettings
+from .workloads import WORKLOADS, DenseWorkload, Workload
 
 # Modules of this package, each with a click command called `main`. Only the one that is run is imported.
-_OTHERS = ("agreement", "cold", "overhead", "plan", "sharing", "shuffling", "stages", "startup", "windows")
+_OTHERS = (
+    "agreement",
+    "cold",
+    "draft",
+    "in_place",
+    "loader",
+    "object_store",
+    "overhead",
+    "plan",
+    "ragged",
+    "sharing",
+    "shuffling",
+    "stages",
+    "startup",
+    "supervisor",
+    "windows",
+)
+_ENTRANTS = [name for name, who in CONTESTANTS.items() if not who.in_place]
 _TINY_RECORDS = 49_920  # the multiple of the batch size that is nearest to CIFAR's 50,000
+_MOST_DENSE_RECORDS = 1024  # a pair takes a megabyte
+_MOST_LARGE_RECORDS = 256
 
 
 def _contestants(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[str]:
     names = {name for group in given for name in group.split(",")}
-    if unknown := names - CONTESTANTS.keys():
-        raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(CONTESTANTS)}")
-    return [name for name in CONTESTANTS if name in names or not names]
+    if unknown := names.difference(_ENTRANTS):
+        raise click.BadParameter(f"{min(unknown)!r} is not one of {', '.join(_ENTRANTS)}")
+    return [name for name in _ENTRANTS if name in names or not names]
 
 
 def _workloads(_context: click.Context, _option: click.Parameter, given: str) -> list[str]:
@@ -38,13 +71,35 @@ def _prepare(
     if workload.data == "pixels":
         prepared = derived.prepare_pixels(photos, _TINY_RECORDS, workload.side, work)
         return prepared, f"{len(photos):,} photos, shrunk to {workload.side} × {workload.side} raw pixels"
+    if isinstance(workload, DenseWorkload):
+        prepared = dense_corpus.prepare(
+            workload.data, photos, min(records, _MOST_DENSE_RECORDS), work, deadline
+        )
+        return prepared, dense_corpus.describe(workload.data, prepared)
     words = f"{len(photos):,} JPEGs"
     if workload.data == "reencoded":
         photos = derived.reencoded_photos(photos, work)
         words += f", re-encoded as 4:2:0 at quality {derived.QUALITY}"
         words += f" and at most {derived.LONGEST_SIDE} pixels a side"
+    elif workload.data == "large":
+        photos, records = derived.large_photos(photos, work), min(records, _MOST_LARGE_RECORDS)
+        words = f"{len(photos)} mosaics of {words}, of {derived.LARGE_WIDTH:,} × {derived.LARGE_HEIGHT:,}"
+        words += f" pixels, as 4:2:0 at quality {derived.QUALITY}"
+    elif workload.data == "web":
+        photos = derived.web_photos(photos, records, work)
+        words += ", 10% of them made progressive and 5% made PNGs"
     kilobytes = mean(photo.stat().st_size for photo in photos) / 1000
     return corpus.prepare(photos, records, work, deadline), f"{words} (mean {kilobytes:,.0f} KB)"
+
+
+def _whole_reports(results_file: Path | None, hardware: str) -> dict[str, report.Report]:
+    """For each workload, the file's last report from this hardware in which nobody failed."""
+    lines = results_file.read_text().splitlines() if results_file and results_file.exists() else []
+    return {
+        figures.contest.workload: figures
+        for figures, measured_on in map(report.from_json, lines)
+        if measured_on == hardware and not figures.has_failure
+    }
 
 
 @click.command(
@@ -62,7 +117,7 @@ def _prepare(
     help=f"Some of {', '.join(WORKLOADS)}; or all.",
 )
 @click.option(
-    "--only", multiple=True, callback=_contestants, metavar="A,B", help=f"Some of {', '.join(CONTESTANTS)}."
+    "--only", multiple=True, callback=_contestants, metavar="A,B", help=f"Some of {', '.join(_ENTRANTS)}."
 )
 @streaming.records_option
 @click.option("--rounds", type=click.IntRange(1), default=5, help="Timings of each contestant.")
@@ -79,6 +134,12 @@ def _prepare(
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Draw the medians in this SVG file.",
 )
+@click.option(
+    "--resume",
+    "results_file",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Add each workload's JSON to this file. Those that it has already are shown, and not timed again.",
+)
 def photos_command(
     folder: Path,
     workloads: list[str],
@@ -91,9 +152,10 @@ def photos_command(
     deadline: int,
     as_json: bool,
     chart_file: Path | None,
+    results_file: Path | None,
 ) -> None:
     """Time feedline and its peers on the JPEGs under FOLDER."""
-    entrants = {name: [who for who in only if name in CONTESTANTS[who].workloads] for name in workloads}
+    entrants = {name: [who for who in only if CONTESTANTS[who].does(name)] for name in workloads}
     if not any(entrants.values()):
         raise click.UsageError("none of these contestants does any of these workloads")
     for name in workloads:
@@ -101,30 +163,49 @@ def photos_command(
             raise click.UsageError(f"--records must be a multiple of the batch size, {batch_size}")
     if work and work.resolve().is_relative_to(folder.resolve()):
         raise click.UsageError("--work must be outside FOLDER, or the next run would find the copies")
-    if chart_file and not chart_file.parent.is_dir():
-        raise click.UsageError(f"there is no folder {chart_file.parent} for the chart")
+    for file in filter(None, (chart_file, results_file)):
+        if not file.parent.is_dir():
+            raise click.UsageError(f"there is no folder {file.parent} for {file.name}")
     cores = len(os.sched_getaffinity(0))
     hardware, versions = machine.hardware(cores), machine.versions()
-    reports: list[report.Report] = []
-    with streaming.workspace(work) as scratch:
+    earlier, reports, has_failed = _whole_reports(results_file, hardware), [], False
+    with streaming.workspace(work) as scratch, closing(TrialProcesses(deadline)) as processes:
         photos = corpus.find_photos(folder, records)
-        for name in filter(entrants.get, workloads):
+        tuned = TunedSettings(scratch, (hardware, versions, corpus.fingerprint(photos), records))
+
+        def measure(name: str) -> report.Report:
             click.echo(f"{name}: preparing records from {len(photos):,} photos", err=True)
             prepared, data = _prepare(WORKLOADS[name], photos, records, scratch, deadline)
+            if "feedline-lmdb" in entrants[name]:
+                corpus.index_database(prepared, deadline)
             os.sync()  # or writing the copies back would slow whoever goes first
             index_cost = seek_index.measure(prepared.dataset, photos) if name == "train" else None
             contest = runner.Contest(name, prepared, cores, rounds, seconds, tune, deadline)
-            figures = report.Report(contest, data, runner.run(contest, entrants[name]), index_cost)
+            results = runner.run(contest, entrants[name], tuned.of(name) if tune else {}, processes)
+            tuned.keep(name, results)
+            figures = report.Report(contest, data, results, index_cost)
+            if results_file:
+                with results_file.open("a") as file:
+                    print(report.as_json(figures, hardware, versions), file=file)
+            return figures
+
+        for name in filter(entrants.get, workloads):
+            try:
+                figures = earlier.get(name) or measure(name)
+            except (BenchmarkError, OSError) as error:
+                click.echo(f"{name} failed: {error}", err=True)
+                has_failed = True
+                continue
             if as_json:
                 click.echo(report.as_json(figures, hardware, versions))
             else:
                 if not reports:
-                    click.echo(report.preamble(contest, hardware, versions))
+                    click.echo(report.preamble(figures.contest, hardware, versions))
                 click.echo(f"\n{report.as_markdown(figures)}")
             reports.append(figures)
             if chart_file:
                 chart_file.write_text(chart.as_svg(reports, hardware), encoding="utf-8")
-    sys.exit(any(result.failure for figures in reports for result in figures.results.values()))
+    sys.exit(has_failed or any(figures.has_failure for figures in reports))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from xml.sax.saxutils import escape
 
 from .contestants import CONTESTANTS
-from .report import Report
+from .report import Lead, Report
 from .workloads import WORKLOADS
 
 _COLUMNS, _MARGIN = 2, 20
@@ -20,7 +20,12 @@ text { font: 12px system-ui, -apple-system, "Segoe UI", Helvetica, Arial, sans-s
   .page { fill: #0d1117; stroke: #3d444d } .ours { fill: #4493f8 } .peer { fill: #656c76 }
 }
 """
-_DATA_NOTES = {"originals": "", "reencoded": ", on re-encoded JPEGs", "pixels": ", on raw pixels"}
+_DATA_NOTES = {
+    "reencoded": ", on re-encoded JPEGs",
+    "large": ", on 12 MP; DataLoaders use draft too",
+    "web": ", on 10% progressive JPEG, 5% PNG",
+    "pixels": ", on raw pixels",
+}
 
 
 def _text(x: float, y: float, words: str, style: str, anchor: str = "start") -> str:
@@ -32,13 +37,23 @@ def _rates(report: Report) -> list[tuple[float, str]]:
     return sorted(standing, reverse=True)
 
 
+def _times(lead: Lead) -> str:
+    return f"{lead.ratio:.{1 if lead.ratio >= 1 else 2}f}×"
+
+
+def _title(report: Report) -> str:
+    overall, loaders = report.lead(), report.lead(data_loaders_only=True)
+    if not overall:
+        return report.contest.workload
+    title = f"{report.contest.workload}: {_times(overall)} the fastest peer"
+    return f"{title}, {_times(loaders)} any DataLoader" if loaders and loaders != overall else title
+
+
 def _panel(report: Report, left: int, top: int) -> list[str]:
-    title, workload = report.contest.workload, WORKLOADS[report.contest.workload]
-    if lead := report.lead():
-        title += f": {lead.ratio:.1f}× the fastest peer"
+    workload = WORKLOADS[report.contest.workload]
     shapes = [
-        _text(left, top + 14, title, "title"),
-        _text(left, top + 31, workload.description + _DATA_NOTES[workload.data], "note"),
+        _text(left, top + 14, _title(report), "title"),
+        _text(left, top + 31, workload.description + _DATA_NOTES.get(workload.data, ""), "note"),
     ]
     rates, start = _rates(report), left + _LABEL_WIDTH
     for row, (rate, name) in enumerate(rates):

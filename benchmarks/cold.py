@@ -15,7 +15,6 @@ import numpy as np
 import psutil
 
 import feedline
-from feedline_daemon.plan.shuffle import DEFAULT_CHUNK_BYTES
 
 from . import BenchmarkError, corpus, machine, streaming
 from .streaming import spread
@@ -37,7 +36,7 @@ def _cached_pages(path: Path) -> int:
     return int((pages & 1).sum())
 
 
-def _evict(files: list[Path]) -> None:
+def evict_pages(files: list[Path]) -> None:
     """Until mincore finds no page of them: reads that are still under way outlive one try."""
     deadline = time.monotonic() + _EVICTION_SECONDS
     while cached := [path for path in files if _cached_pages(path)]:
@@ -49,7 +48,7 @@ def _evict(files: list[Path]) -> None:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def _read_in_order(files: list[Path]) -> float:
+def read_in_order(files: list[Path]) -> float:
     """Seconds."""
     room, began = bytearray(_READ_BYTES), time.perf_counter()
     for path in files:
@@ -78,16 +77,15 @@ def _epoch(
         before()
         other_work = thread.submit(beside)
         read_before, began = sum(worker.io_counters().read_bytes for worker in workers), time.perf_counter()
-        stream = streaming.training_stream(feed, chunk_bytes=DEFAULT_CHUNK_BYTES, shuffle_window=window)
+        stream = streaming.training_stream(feed, chunk_bytes=streaming.CHUNK_BYTES, shuffle_window=window)
         index = np.concatenate([batch.index for batch in stream])
         seconds = time.perf_counter() - began
         other_work.result(streaming.PACKING_SECONDS)
-        if not np.array_equal(np.sort(index), np.arange(len(feed.dataset("data")))):
-            raise BenchmarkError("the epoch did not have each record once")
+        streaming.check_epoch(index, len(feed.dataset("data")))
         return seconds, sum(worker.io_counters().read_bytes for worker in workers) - read_before
 
 
-def _pack(photos: list[Path], records: int, work: Path) -> Path:
+def packed_copies(photos: list[Path], records: int, work: Path) -> Path:
     dataset, listing = work / f"cold-{records}-{corpus.fingerprint(photos)}", work / "cold.txt"
     if not dataset.exists():
         files = (photos[row % len(photos)].resolve() for row in range(records))
@@ -105,11 +103,11 @@ def _pack(photos: list[Path], records: int, work: Path) -> Path:
 @streaming.work_option
 def main(folder: Path, records: int, windows: int, rounds: int, work: Path | None) -> None:
     with streaming.workspace(work) as scratch:
-        dataset = _pack(corpus.find_photos(folder, records), records, scratch)
+        dataset = packed_copies(corpus.find_photos(folder, records), records, scratch)
         files = sorted(dataset.iterdir())
         size = sum(path.stat().st_size for path in files)
-        window = max(1, size // DEFAULT_CHUNK_BYTES // windows)
-        evict, load = functools.partial(_evict, files), functools.partial(_read_in_order, files)
+        window = max(1, size // streaming.CHUNK_BYTES // windows)
+        evict, load = functools.partial(evict_pages, files), functools.partial(read_in_order, files)
         measures = {
             _COLD: lambda: _epoch(dataset, window, evict),
             _WARM: lambda: _epoch(dataset, window, load),
@@ -120,7 +118,7 @@ def main(folder: Path, records: int, windows: int, rounds: int, work: Path | Non
     rates = {name: records / seconds for name, (seconds, _) in results.items()}
     click.echo(
         f"{machine.hardware(len(os.sched_getaffinity(0)))}; {rounds} rounds. {records:,} records, "
-        f"{size / 1e9:.1f} GB, in windows of {window} chunks of {DEFAULT_CHUNK_BYTES >> 20} MiB.\n\n"
+        f"{size / 1e9:.1f} GB, in windows of {window} chunks of {streaming.CHUNK_BYTES >> 20} MiB.\n\n"
         "| Epoch | Median images/s | Min to max | Bytes read, over the dataset's | Min to max |\n"
         + "|---" * 5
         + "|"

@@ -11,7 +11,9 @@ import feedline
 from feedline_daemon.imaging import kernel
 
 _PACKAGES = re.compile(
-    r"torch|torchvision|pillow|opencv-.*|nvidia-dali-.*|ffcv|numba|numpy|lmdb", re.IGNORECASE
+    r"albumentations|timm|torch|torchvision|pillow|opencv-.*|nvidia-dali-.*|ffcv|numba|numpy|lmdb|webdataset"
+    r"|litdata|obstore",
+    re.IGNORECASE,
 )
 
 

@@ -10,8 +10,9 @@ import click
 import numpy as np
 
 import feedline
-from feedline_daemon.imaging import kernel, transforms
-from feedline_daemon.imaging.geometry import Geometry
+from feedline_daemon.imaging import kernel
+from feedline_daemon.transform.ops import crops
+from feedline_daemon.transform.render.geometry import Geometry
 
 from . import BenchmarkError, corpus, machine, streaming
 from .streaming import BATCH_SIZE, TRAINING, spread
@@ -35,7 +36,7 @@ def _plan(photos: list[Path]) -> tuple[np.ndarray, bytes]:
 
     crop, geometry = TRAINING[0], Geometry(sizes)
     keys = random.integers(1 << 63, size=count, dtype=np.uint64)
-    geometry.crop(*transforms.random_boxes(crop, sizes, keys), (0, 0, 0))
+    geometry.crop(*crops.random_boxes(crop, sizes, keys), (0, 0, 0))
     geometry.resize(np.broadcast_to(crop.size, sizes.shape))
     geometry.flip((random.random((count, 1)) < TRAINING[1].p) & [False, True])
     jobs = np.zeros(count, kernel.JOB)

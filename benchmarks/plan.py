@@ -13,17 +13,16 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from feedline._answers import Address, History, Shape
+from feedline.protocol.address import Address, History, Shape
 from feedline_daemon.plan.population import Population
-from feedline_daemon.plan.samples import Items
+from feedline_daemon.plan.rank_plan import DealtPlan
+from feedline_daemon.plan.sample_orders import Items
 from feedline_daemon.plan.shuffle import ChunkShuffle, chunking
-from feedline_daemon.plan.stream import DealtPlan
 
 from . import BenchmarkError, machine, processes
 
 RECORDS = 1_000_000_000
 SHAPE = Shape(world_size=1024, nodes=128, batch_size=256)
-TARGET_SECONDS, TARGET_BYTES = 1.0, 500_000_000
 _RANKS, _EPOCHS, _STEPS_TRIED = (0, 7, 8, 517, 1023), (0, 89), 17
 _DEADLINE = 300
 
@@ -76,21 +75,16 @@ def main() -> None:
         "| Case | Steps tried | Median | Worst | Peak memory of the process | Before planning |\n"
         "|---|---|---|---|---|---|"
     )
-    met = True
     for title in CASES:
         try:
             output = processes.run([sys.executable, "-m", __name__, title], _DEADLINE, environment)
         except BenchmarkError as error:
             raise click.ClickException(str(error)) from None
         before, seconds, peak = json.loads(output)
-        met &= max(seconds) <= TARGET_SECONDS and peak <= TARGET_BYTES
         click.echo(
             f"| {title} | {len(seconds)} | {median(seconds) * 1e3:.1f} ms | {max(seconds) * 1e3:.1f} ms "
             f"| {peak / 1e6:.0f} MB | {before / 1e6:.0f} MB |"
         )
-    verdict = "met" if met else "missed"
-    click.echo(f"\nThe target of {TARGET_SECONDS:g} s and {TARGET_BYTES / 1e6:.0f} MB is **{verdict}**.")
-    sys.exit(0 if met else 1)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Choosing each contestant's settings, and running the interleaved rounds."""
 
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
@@ -10,8 +10,8 @@ from statistics import median
 from . import BenchmarkError
 from .contestants import CONTESTANTS, Settings
 from .corpus import Corpus
-from .lane import Lane
 from .trial import Timing, Trial
+from .trial_process import TrialProcesses
 from .workloads import WORKLOADS
 
 TUNING_SECONDS = 1.5
@@ -30,6 +30,7 @@ class Contest:
     seconds: float
     tune: bool
     deadline: float
+    first_epoch: bool = False
 
 
 @dataclass
@@ -57,9 +58,15 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _time(contest: Contest, name: str, lane: Lane, settings: Settings, seconds: float) -> Timing:
+def _time(
+    contest: Contest, name: str, processes: TrialProcesses, settings: Settings, seconds: float
+) -> Timing:
     corpus = contest.corpus
-    timing = lane.measure(Trial(name, settings, contest.workload, str(corpus.root), corpus.records, seconds))
+    timing = processes.measure(
+        Trial(
+            name, settings, contest.workload, str(corpus.root), corpus.records, seconds, contest.first_epoch
+        )
+    )
     _say(
         f"  {name}, {settings}: {timing.images_per_second:,.0f} images/s, {timing.cpu_ms_an_image:.3g} CPU ms"
     )
@@ -75,6 +82,8 @@ def _tune(contest: Contest, name: str, result: Result, time: _Time) -> None:
     best = 0.0
     for change in [{}, *changes]:
         settings = replace(result.settings, **change)
+        if settings.workers >= 2 * contest.cores > 2 and result.settings.workers == contest.cores:
+            continue  # half as many more have just gained nothing
         try:
             timing = time(settings, min(TUNING_SECONDS, contest.seconds))
         except BenchmarkError as error:
@@ -91,34 +100,29 @@ def _play_round(contest: Contest, _name: str, result: Result, time: _Time) -> No
     result.rounds.append(time(result.settings, contest.seconds))
 
 
-def run(contest: Contest, names: list[str]) -> dict[str, Result]:
-    """A contestant that is missing or fails drops out, and the others go on."""
-    workload = WORKLOADS[contest.workload]
-    results = {
-        name: Result(CONTESTANTS[name].usual(workload, contest.cores), missing=CONTESTANTS[name].missing())
-        for name in names
-    }
-    stages = [("tuning the peers", _tune)] if contest.tune else []
-    stages += [(f"round {number + 1} of {contest.rounds}", _play_round) for number in range(contest.rounds)]
-    lanes: dict[str, Lane] = {}
-    with ExitStack() as stack:
-
-        def time(name: str, settings: Settings, seconds: float) -> Timing:
-            if name not in lanes:  # started no sooner, or its imports would slow another's trial
-                lanes[name] = stack.enter_context(closing(Lane(contest.deadline)))
-            try:
-                return _time(contest, name, lanes[name], settings, seconds)
-            except BenchmarkError:
-                del lanes[name]  # its process has ended
-                raise
-
-        for turn, (title, play) in enumerate(stages):
+def run(
+    contest: Contest,
+    names: list[str],
+    tuned: Mapping[str, Settings] | None = None,
+    processes: TrialProcesses | None = None,
+) -> dict[str, Result]:
+    """Those in `tuned` have no trials. One that is missing or fails drops out, and the others go on."""
+    workload, tuned = WORKLOADS[contest.workload], dict(tuned or {})
+    settings = {name: CONTESTANTS[name].usual(workload, contest.cores) for name in names} | tuned
+    results = {name: Result(settings[name], missing=CONTESTANTS[name].missing()) for name in names}
+    untuned = [name for name in names if name not in tuned]
+    stages = [("tuning the peers", _tune, untuned)] if contest.tune else []
+    stages += [
+        (f"round {number + 1} of {contest.rounds}", _play_round, names) for number in range(contest.rounds)
+    ]
+    with nullcontext(processes) if processes else closing(TrialProcesses(contest.deadline)) as running:
+        for turn, (title, play, players) in enumerate(stages):
             _say(f"{contest.workload}: {title}")
-            standing = [name for name in names if results[name].stands]
+            standing = [name for name in players if results[name].stands]
             first = turn % max(1, len(standing))
             for name in standing[first:] + standing[:first]:
                 try:
-                    play(contest, name, results[name], partial(time, name))
+                    play(contest, name, results[name], partial(_time, contest, name, running))
                 except BenchmarkError as error:
                     results[name].failure = str(error)
                     _say(f"  {name} failed: {error}")

@@ -19,13 +19,14 @@ from . import corpus, machine, processes, streaming
 _WARM_BATCHES = 12
 _TOOL_SECONDS = 120
 _SAMPLE = re.compile(r"\s*(?P<pid>\d+)\s+[0-9a-f]+ (?P<function>.*) \((?P<library>.*)\)")
+# By the first word of a source file's name, so that "idct" has idct.c and idct_avx2.h.
 _KERNEL_STAGES = {
-    "headers and Huffman tables": ("header.c", "index.c", "huffman.c"),
-    "Huffman decoding": ("entropy.c", "crop.c"),
-    "IDCT": ("idct.c",),
-    "upsampling and colour": ("color.c",),
-    "resize": ("taps.c", "resize.c"),
-    "writing the batch": ("render.c", "planes.c", "output.c", "module.c"),
+    "headers and Huffman tables": ("header", "index", "huffman"),
+    "Huffman decoding": ("entropy", "crop"),
+    "IDCT": ("idct",),
+    "upsampling and colour": ("color",),
+    "resize": ("taps", "resize"),
+    "writing the batch": ("render", "planes", "output", "scratch", "module"),
 }
 
 
@@ -33,8 +34,10 @@ def _kernel_stages() -> dict[str, str]:
     """For each function, by the file that it is in."""
     stages = {file: stage for stage, files in _KERNEL_STAGES.items() for file in files}
     listing = processes.run(["nm", "--line-numbers", _kernel.__file__], _TOOL_SECONDS)
-    functions = re.findall(r" [tT] (\S+)\t\S*/(\w+\.c):", listing)
-    return {function: f"decoder: {stages[file]}" for function, file in functions if file in stages}
+    functions = re.findall(r" [tT] (\S+)\t\S*/([a-z]+)\w*\.[ch]:", listing)
+    return {
+        function: f"decoder: {stages.get(file, 'the rest of the kernel')}" for function, file in functions
+    }
 
 
 def _profile(

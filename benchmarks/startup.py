@@ -1,14 +1,18 @@
 """The time to the first batch, and the heap that it takes, as a dataset of tiny records grows tenfold."""
 
+import itertools
 import json
 import os
 import re
+import resource
 import sys
+import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 
 import click
+import cv2
 import lmdb
 import numpy as np
 
@@ -18,10 +22,11 @@ from feedline import ops
 from . import machine, processes, streaming
 from .streaming import spread
 
-_SIDE, _CLASSES, _PIXEL_ORDER = 4, 100, "chw-bgr"
+_SIDE, _CLASSES, PIXEL_ORDER = 4, 100, "chw-bgr"
 _RECORDS_A_TRANSACTION = 1 << 17
 _BATCHES_FOR_MEMORY = 200
-_TRIAL_SECONDS = 120
+_TRIAL_SECONDS = 300
+_CLASS_FOLDERS, _OPEN_FILES = 1000, 1024
 
 
 def _datum(pixels: bytes, label: int) -> bytes:
@@ -29,7 +34,7 @@ def _datum(pixels: bytes, label: int) -> bytes:
     return bytes([0x08, 3, 0x10, _SIDE, 0x18, _SIDE, 0x22, len(pixels)]) + pixels + bytes([0x28, label])
 
 
-def _indexed_database(records: int, work: Path) -> Path:
+def indexed_database(records: int, work: Path) -> Path:
     path, random = work / f"tiny-{records}", np.random.default_rng(0)
     with lmdb.open(str(path), map_size=1 << 40) as database:
         for first in range(database.stat()["entries"], records, _RECORDS_A_TRANSACTION):
@@ -41,7 +46,20 @@ def _indexed_database(records: int, work: Path) -> Path:
             ]
             with database.begin(write=True) as transaction:
                 transaction.cursor().putmulti(items, append=True)
-    processes.feedline(["index", path, "--pixel-order", _PIXEL_ORDER], streaming.PACKING_SECONDS)
+    processes.feedline(["index", path, "--pixel-order", PIXEL_ORDER], streaming.PACKING_SECONDS)
+    return path
+
+
+def _folder(records: int, work: Path) -> Path:
+    """Named as ImageNet's files are. Those of a class are hard links to one tiny JPEG."""
+    path, random = work / f"files-{records}", np.random.default_rng(0)
+    for label in range(min(_CLASS_FOLDERS, records)):
+        (folder := path / f"n{label:08}").mkdir(parents=True, exist_ok=True)
+        first, *links = (f"{folder}/{folder.name}_{n}.JPEG" for n in range(label, records, _CLASS_FOLDERS))
+        if not os.path.exists([first, *links][-1]):
+            cv2.imwrite(first, random.integers(256, size=(16, 16, 3), dtype=np.uint8))
+            for link in itertools.filterfalse(os.path.exists, links):
+                os.link(first, link)
     return path
 
 
@@ -50,7 +68,8 @@ def _heap_bytes(pid: int) -> int:
 
 
 def _serve(database: Path) -> feedline.Feed:
-    return feedline.local({"data": {"path": database, "pixel_order": _PIXEL_ORDER}})
+    options = {"pixel_order": PIXEL_ORDER} if (database / "data.mdb").exists() else {}
+    return feedline.local({"data": {"path": database, **options}})
 
 
 def _open(feed: feedline.Feed) -> feedline.Stream:
@@ -77,23 +96,65 @@ def _first_batch(database: Path, state: dict | None) -> tuple[float, int]:
         return seconds, sum(map(_heap_bytes, [os.getpid(), *streaming.daemon_roles(feed)]))
 
 
-def _in_a_fresh_process(database: Path, state: dict | None) -> list[float]:
-    command = [sys.executable, "-m", __name__, str(database), json.dumps(state)]
-    return json.loads(processes.run(command, _TRIAL_SECONDS))
+def _first_batch_unindexed(folder: Path, _: None) -> tuple[float, int]:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as cache:
+        os.environ["FEEDLINE_CACHE"] = cache
+        return _first_batch(folder, None)
+
+
+def _first_batch_of_torchvision(folder: Path, _: None) -> tuple[float, int]:
+    """From after its imports. The heap is that of one process, with no workers."""
+    from torch.utils.data import DataLoader
+    from torchvision import datasets, transforms
+
+    began = time.perf_counter()
+    transform = transforms.Compose([transforms.RandomHorizontalFlip(), transforms.PILToTensor()])
+    batches = iter(DataLoader(datasets.ImageFolder(folder, transform), streaming.BATCH_SIZE, shuffle=True))
+    next(batches)
+    return time.perf_counter() - began, _heap_bytes(os.getpid())
+
+
+def _in_a_fresh_process(trial: Callable, path: Path, state: dict | None = None) -> Callable[[], list[float]]:
+    command = [sys.executable, "-m", __name__, trial.__name__, str(path), json.dumps(state)]
+    return lambda: json.loads(processes.run(command, _TRIAL_SECONDS))
+
+
+def _database_measures(records: int, work: Path) -> dict[str, Callable]:
+    database = indexed_database(records, work)
+    return {
+        "fresh": _in_a_fresh_process(_first_batch, database),
+        "resumed": _in_a_fresh_process(_first_batch, database, _state_within_an_epoch(database)),
+    }
+
+
+def _folder_measures(records: int, work: Path) -> dict[str, Callable]:
+    folder = _folder(records, work)
+    _serve(folder).close()
+    return {
+        "empty cache": _in_a_fresh_process(_first_batch_unindexed, folder),
+        "indexed": _in_a_fresh_process(_first_batch, folder),
+        "ImageFolder": _in_a_fresh_process(_first_batch_of_torchvision, folder),
+    }
 
 
 @click.command(context_settings={"show_default": True}, help=__doc__)
-@click.option("--records", type=click.IntRange(10), default=12_000_000, help="In the larger dataset.")
+@click.option("--folder", is_flag=True, help="Serve a folder of files, beside torchvision, and not an LMDB.")
+@click.option(
+    "--records",
+    type=click.IntRange(10),
+    help="In the larger dataset.  [default: 12 million, or 1.2 million files]",
+)
 @streaming.rounds_option
 @streaming.work_option
-def main(records: int, rounds: int, work: Path | None) -> None:
+def main(folder: bool, records: int | None, rounds: int, work: Path | None) -> None:
+    records = records or (1_200_000 if folder else 12_000_000)
     with streaming.workspace(work) as scratch:
         os.environ["FEEDLINE_CACHE"] = str(scratch / "tiny-indexes")
-        measures = {}
-        for count in (records // 10, records):
-            database = _indexed_database(count, scratch)
-            for start, state in (("fresh", None), ("resumed", _state_within_an_epoch(database))):
-                measures[f"{count:,} | {start}"] = lambda at=(database, state): _in_a_fresh_process(*at)
+        measures = {
+            f"{count:,} | {start}": measure
+            for count in (records // 10, records)
+            for start, measure in (_folder_measures if folder else _database_measures)(count, scratch).items()
+        }
         results = {name: np.array(taken).T for name, taken in streaming.interleave(rounds, measures).items()}
     click.echo(f"{machine.hardware(len(os.sched_getaffinity(0)))}; {rounds} rounds.\n")
     click.echo(
@@ -101,9 +162,20 @@ def main(records: int, rounds: int, work: Path | None) -> None:
     )
     for name, (seconds, heap) in results.items():
         click.echo(f"| {name} | {spread(seconds, '.2f')} | {spread(heap / 2**20, '.0f')} |")
-    small, large = np.reshape([median(heap) for _, heap in results.values()], (2, 2))
-    click.echo(f"\nTen times the records take at most **{(large / small).max():.2f}×** the heap.")
+    medians = {name: np.median(taken, axis=1) for name, taken in results.items()}
+    small, large = np.reshape(
+        [each for name, each in medians.items() if "ImageFolder" not in name], (2, 2, 2)
+    )
+    seconds, heap = (large / small).max(axis=0)
+    click.echo(
+        f"\nTen times the records take at most **{seconds:.2f}×** the time and **{heap:.2f}×** the heap."
+    )
+    if folder:
+        ratio = large[0, 0] / medians[f"{records:,} | ImageFolder"][0]
+        click.echo(f"From an empty cache, the first batch takes **{ratio:.2f}×** the time of ImageFolder's.")
 
 
 if __name__ == "__main__":
-    print(json.dumps(_first_batch(Path(sys.argv[1]), json.loads(sys.argv[2]))))
+    # The hard limit too, so that no process can raise it.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES, _OPEN_FILES))
+    print(json.dumps(globals()[sys.argv[1]](Path(sys.argv[2]), json.loads(sys.argv[3]))))

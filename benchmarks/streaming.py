@@ -9,13 +9,16 @@ from statistics import median
 from typing import Any
 
 import click
+import numpy as np
 
 import feedline
 from feedline import ops
+from feedline_daemon.plan import shuffle
 
 from . import BenchmarkError
 
 BATCH_SIZE = 256
+CHUNK_BYTES, _ = shuffle.DEFAULTS["coarse"]
 TRAINING = (ops.RandomResizedCrop(224), ops.RandomHorizontalFlip())
 PACKING_SECONDS = 1800
 
@@ -53,6 +56,11 @@ def endless(stream: feedline.Stream) -> Iterator[feedline.Batch]:
 def take(batches: Iterator[feedline.Batch], count: int) -> int:
     """Returns the number of samples."""
     return sum(len(batch.index) for batch in itertools.islice(batches, count))
+
+
+def check_epoch(index: np.ndarray, records: int) -> None:
+    if not np.array_equal(np.sort(index), np.arange(records)):
+        raise BenchmarkError("the epoch did not have each record once")
 
 
 def daemon_roles(feed: feedline.Feed) -> dict[int, str]:

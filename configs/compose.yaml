@@ -7,8 +7,18 @@ services:
     build: ..
     image: feedline
     restart: unless-stopped
-    # Remove this to serve TCP or metrics.
-    network_mode: none
+    # Set NETWORK=bridge to read an object store, or to serve TCP or metrics.
+    network_mode: "${NETWORK:-none}"
+    # Each is passed on if it is set; see docs/object-stores.md.
+    environment:
+      - AWS_ACCESS_KEY_ID
+      - AWS_SECRET_ACCESS_KEY
+      - AWS_SESSION_TOKEN
+      - AWS_REGION
+      - AWS_ENDPOINT_URL
+      - AWS_SKIP_SIGNATURE
+      - FEEDLINE_CACHE_LIMIT
+      - FEEDLINE_OUTAGE_SECONDS
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
@@ -19,10 +29,10 @@ services:
       - ./feedline.toml:/etc/feedline/feedline.toml:ro
       - "${DATA:?set DATA to the folder that holds your datasets}:/data:ro"
     healthcheck:
-      test: [CMD, feedline, status]
+      # Indexing an LMDB may take hours. Trainers wait for it, and a stalled indexing ends the daemon.
+      test: [CMD, feedline, status, --allow-starting]
       interval: 15s
       timeout: 10s
-      # The first start indexes any LMDB that feedline did not write.
       start_period: 10m
 
   trainer:

@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import ray
 import ray.train.torch
 import torch
 import toy_data
 from torch import nn
 
+import ray
 from feedline import ops
 from feedline_daemon.ray import start_pool
 

@@ -28,11 +28,15 @@ def given_or_made(dataset: Path | None, make: Callable[[Path], None]) -> Iterato
         yield Path(folder, "dataset")
 
 
+def _draw(image: Image.Image, shape: str, ink: int | tuple[int, ...], x: float, y: float, reach: int) -> None:
+    pen, half_height = ImageDraw.Draw(image), 2 if shape == "bar" else reach
+    draw = pen.ellipse if shape == "disc" else pen.rectangle
+    draw((x - reach, y - half_height, x + reach, y + half_height), ink)
+
+
 def _drawing(shape: str, colour: str, x: float, y: float) -> Image.Image:
     image = Image.new("RGB", (SIDE, SIDE), (30, 30, 30))
-    pen, half_height = ImageDraw.Draw(image), 2 if shape == "bar" else 7
-    draw = pen.ellipse if shape == "disc" else pen.rectangle
-    draw((x - 7, y - half_height, x + 7, y + half_height), COLOURS[colour])
+    _draw(image, shape, COLOURS[colour], x, y, 7)
     return image
 
 
@@ -50,6 +54,35 @@ def shapes(out: Path) -> None:
         for number, (shape, colour, image) in enumerate(_random_drawings(480)):
             split = "train" if number % 5 else "val"
             writer.write(image=image, label=classes.index(f"{colour} {shape}"), split=split)
+
+
+def _scenes() -> Iterator[tuple[Image.Image, np.ndarray, list[int]]]:
+    """Images of unequal size with up to three shapes, and for each shape its mask and class, from 1."""
+    rng = np.random.default_rng(0)
+    for _ in range(256):
+        size = rng.integers(2 * SIDE - 8, 2 * SIDE + 17, 2)
+        image, masks, labels = Image.new("RGB", tuple(size.tolist()), (30, 30, 30)), [], []
+        for quarter in rng.permutation(4)[: rng.integers(1, 4)]:
+            labels.append(int(rng.integers(len(SHAPES))) + 1)
+            x, y = size * (np.array(divmod(quarter, 2)) + rng.uniform(0.35, 0.65, 2)) / 2
+            mask = Image.new("1", image.size)
+            _draw(mask, SHAPES[labels[-1] - 1], 1, x, y, rng.integers(6, 10))
+            image.paste(COLOURS[str(rng.choice(list(COLOURS)))], mask=mask)
+            masks.append(np.array(mask))
+        yield image, np.stack(masks), labels
+
+
+def boxed_shapes(out: Path) -> None:
+    with DatasetWriter(out, classes=["background", *SHAPES], boxes=["boxes"]) as writer:
+        for image, masks, labels in _scenes():
+            boxes = np.array([Image.fromarray(mask).getbbox() for mask in masks], np.float32)
+            writer.write(image=image, boxes=boxes, labels=np.array(labels))
+
+
+def masked_shapes(out: Path) -> None:
+    with DatasetWriter(out, classes=["background", *SHAPES], masks=["mask"]) as writer:
+        for image, masks, labels in _scenes():
+            writer.write(image=image, mask=(masks * np.reshape(labels, (-1, 1, 1))).max(0).astype(np.uint8))
 
 
 def people(out: Path) -> None:

@@ -5,6 +5,17 @@ import pytest
 from support import SIZES, Daemon, encoded, photos, picture, write_images
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--all-sources", action="store_true", help="Run all of tests/faults on a folder and tars too."
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "also_on(*sources): a fault that runs on these without --all-sources")
+    config.addinivalue_line("markers", "only_on(*sources): a fault that applies to these alone")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -21,8 +21,8 @@ import pytest
 import feedline
 from feedline import ops
 from feedline_daemon.imaging.decode import check_image
-from feedline_daemon.store.fields import make_field
-from feedline_daemon.store.writer import StoreWriter
+from feedline_daemon.store.packed.writer import StoreWriter
+from feedline_daemon.store.schema import make_field
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
@@ -34,6 +34,8 @@ _can_unshare = (
 )
 needs_namespaces = pytest.mark.skipif(not _can_unshare, reason="namespaces cannot be made here")
 
+# For a test file that runs as a program.
+TESTS_ON_PATH = {"PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests"), os.getenv("PYTHONPATH")]))}
 FEEDLINE = [sys.executable, "-m", "feedline_daemon.cli"]
 # Root without its capabilities is refused by permission bits as any owner is.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.getuid() == 0 else []
@@ -85,7 +87,7 @@ def encoded(pixels, suffix=".jpg"):
 
 
 def decoded(data):
-    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)[:, :, ::-1].copy()
 
 
 def write_files(folder, files):
@@ -211,7 +213,11 @@ class Daemon:
                 with contextlib.suppress(FileNotFoundError):
                     targets.append(re.sub(r"\d+", "", os.readlink(link)))
             looks.append(
-                Counter(kind for kind in targets if of_data or not re.search(r"\.mdb|/field-", kind))
+                Counter(
+                    kind
+                    for kind in targets
+                    if of_data or not re.search(r"\.mdb|\.tar$|/field-|/files\.|/seek/|\.claim$", kind)
+                )
             )
             time.sleep(0.01)
         return min(looks, key=Counter.total)
@@ -230,7 +236,7 @@ class Daemon:
 
         def check_back():
             children, workers = psutil.Process(self.process.pid).children(recursive=True), self.workers()
-            assert sorted(child.pid for child in children) == sorted(workers) and len(workers) == crew
+            assert sorted(child.pid for child in children) == sorted(workers) and len(workers) == count
             for pid in (self.process.pid, *workers):
                 assert "memfd:feedline" not in Path(f"/proc/{pid}/maps").read_text()
             assert not (more := self.descriptors(of_data=False) - descriptors), more
@@ -242,7 +248,7 @@ class Daemon:
                 return True
 
         wait_until(is_idle)
-        crew, descriptors, memory = len(self.workers()), self.descriptors(of_data=False), self.memory()
+        count, descriptors, memory = len(self.workers()), self.descriptors(of_data=False), self.memory()
         yield self
         wait_until(is_idle)
         try:

@@ -20,7 +20,7 @@ from ..workloads import (
     Step,
     Workload,
 )
-from . import Batches, Settings, orders
+from . import Batches, Settings, dali_recipes, orders
 
 _SHUFFLE_BUFFER = 1024  # DALI's default
 
@@ -86,18 +86,22 @@ def _transform(records: DataNode, steps: tuple[Step, ...]) -> DataNode:
 
 
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
-    steps, augments = workload.steps, isinstance(workload.steps[-1], RandAugment)
+    steps, augments = workload.steps, any(isinstance(step, RandAugment) for step in workload.steps)
 
     # RandAugment needs DALI to rewrite the code that calls it, which it cannot do through a match statement.
-    @pipeline_def(enable_conditionals=augments)
-    def graph() -> tuple[DataNode, DataNode]:
+    @pipeline_def(enable_conditionals=augments or workload.recipe in ("deit", "dinov2"))
+    def graph() -> tuple[DataNode, ...]:
         records, labels = _read(corpus, settings.storage, workload.batch_size)
+        if workload.recipe:
+            return (*dali_recipes.GRAPHS[workload.recipe](records, workload), labels)
         if augments:
             return _augment(_transform(records, steps[:-2]), workload.side, *steps[-2:]), labels
         return _transform(records, steps), labels
 
     pipeline = graph(batch_size=workload.batch_size, num_threads=settings.workers, device_id=None, seed=0)
     pipeline.build()
+    mix = dali_recipes.mixer() if workload.recipe == "deit" else None
     while True:
-        images, labels = pipeline.run()
-        yield np.asarray(images.as_tensor()), labels.as_array().ravel()
+        *outputs, labels = pipeline.run()
+        arrays, records = [np.asarray(each.as_tensor()) for each in outputs], labels.as_array().ravel()
+        yield *(mix(*arrays, records) if mix else arrays), records

@@ -24,6 +24,14 @@ def crop_box(step: RandomResizedCrop, width: int, height: int) -> tuple[int, int
     return left, top, left + across, top + down
 
 
+def reduced_crop(step: RandomResizedCrop, width: int, height: int) -> tuple[int, tuple[float, ...]]:
+    """The strongest reduction that leaves a random crop as large as the output, and the crop after it."""
+    left, top, right, bottom = box = crop_box(step, width, height)
+    shorter = min(right - left, bottom - top)
+    reduction = next((each for each in (8, 4, 2) if shorter >= each * step.size), 1)
+    return reduction, tuple(edge / reduction for edge in box)
+
+
 def center_box(resized: int, cropped: int, width: int, height: int) -> tuple[float, float, float, float]:
     """The part of an image that is left after Resize(resized) and CenterCrop(cropped)."""
     side = min(width, height) * cropped / resized

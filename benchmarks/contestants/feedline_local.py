@@ -2,27 +2,47 @@
 
 import os
 from dataclasses import asdict
+from typing import Any
 
 import feedline
 from feedline import ops
 
 from ..corpus import Corpus
-from ..workloads import Workload
+from ..workloads import DenseWorkload, Workload
 from . import Batches, Settings
 
 
+def _transforms(workload: Workload) -> dict[str, Any]:
+    if not workload.recipe:
+        return {"transform": [getattr(ops, type(step).__name__)(**asdict(step)) for step in workload.steps]}
+    from torchvision import transforms
+
+    from .. import recipes
+
+    recipe = recipes.of(workload, transforms)
+    if len(recipe.views) > 1:
+        return {"views": recipe.views}
+    return {"transform": [*recipe.views["image"], *filter(None, [recipe.mixing])]}
+
+
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
-    os.environ.update(corpus.cache_setting)
-    path = corpus.database if settings.storage == "lmdb" else corpus.dataset
-    with feedline.local({"photos": path}, decoders=settings.workers) as feed:
+    os.environ.update(corpus.cache_setting(settings.storage))
+    with feedline.local({"photos": corpus.source(settings.storage)}, decoders=settings.workers) as feed:
+        if isinstance(workload, DenseWorkload):
+            from .dense_feedline import dense_batches  # which imports torchvision
+
+            yield from dense_batches(feed, "photos", workload)
+        transforms = _transforms(workload)
         stream = feed.stream(
             "photos",
             batch_size=workload.batch_size,
             shuffle=True,
-            transform=[getattr(ops, type(step).__name__)(**asdict(step)) for step in workload.steps],
             fields=["image", "label"],
             world_size=1,
+            draft=workload.draft,
+            **transforms,
         )
+        names = [*transforms.get("views", ["image"]), *["label"] * (workload.recipe == "deit")]
         while True:
             for batch in stream:
-                yield batch["image"], batch["label"]
+                yield *(batch[name] for name in names), batch.index

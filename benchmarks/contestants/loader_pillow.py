@@ -3,15 +3,27 @@
 import io
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 from PIL import Image
 from torchvision import transforms
 
 from ..corpus import Corpus
-from ..workloads import CenterCrop, Normalize, RandomHorizontalFlip, RandomResizedCrop, Resize, Step, Workload
+from ..workloads import (
+    CenterCrop,
+    DenseWorkload,
+    Normalize,
+    RandomHorizontalFlip,
+    RandomResizedCrop,
+    Resize,
+    Step,
+    Workload,
+)
 from . import Batches, Settings, draws
+from .dense_v2 import v2_batches
 from .loader import loader_batches
+from .recipe_loader import recipe_batches
 
 _Change = Callable[[Image.Image], Image.Image]
 _BILINEAR = Image.Resampling.BILINEAR
@@ -45,8 +57,22 @@ def _decode(jpeg: bytes) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")  # converting copies, even to the same mode
 
 
+def _draft_crop(step: RandomResizedCrop, jpeg: bytes) -> Image.Image:
+    image = Image.open(io.BytesIO(jpeg))
+    image.decodermaxblock = len(jpeg)  # in one call, and not 64 KiB at a time
+    reduction, box = draws.reduced_crop(step, *image.size)
+    image.draft("RGB", (image.width // reduction, image.height // reduction))
+    return image.resize((step.size, step.size), _BILINEAR, box)
+
+
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
+    if isinstance(workload, DenseWorkload):
+        return v2_batches(_decode, workload, corpus, settings)
+    if workload.recipe:
+        return recipe_batches(_decode, transforms, workload, corpus, settings)
     read, changes = Image.fromarray if workload.data == "pixels" else _decode, _changes(workload.steps)
+    if workload.draft:
+        read, changes = partial(_draft_crop, workload.steps[0]), changes[1:]
 
     def load(record: bytes | np.ndarray) -> np.ndarray:
         image = read(record)

@@ -6,13 +6,15 @@ from functools import partial
 
 import numpy as np
 import torch
-from torchvision.io import ImageReadMode, decode_jpeg
+from torchvision.io import ImageReadMode, decode_image
 from torchvision.transforms import v2
 
 from ..corpus import Corpus
-from ..workloads import CenterCrop, ColorJitter, Normalize, Resize, Step, Workload
+from ..workloads import CenterCrop, ColorJitter, DenseWorkload, Normalize, Resize, Step, Workload
 from . import Batches, Settings, draws
+from .dense_v2 import v2_batches
 from .loader import loader_batches
+from .recipe_loader import recipe_batches
 
 _Change = Callable[[torch.Tensor], torch.Tensor]
 
@@ -35,8 +37,8 @@ def _changes(steps: tuple[Step, ...]) -> list[_Change]:
     return changes
 
 
-def _decode(jpeg: bytes) -> torch.Tensor:
-    return decode_jpeg(torch.frombuffer(jpeg, dtype=torch.uint8), ImageReadMode.RGB)
+def _decode(encoded: bytes) -> torch.Tensor:
+    return decode_image(torch.frombuffer(encoded, dtype=torch.uint8), ImageReadMode.RGB)
 
 
 def _view(pixels: np.ndarray) -> torch.Tensor:
@@ -44,6 +46,10 @@ def _view(pixels: np.ndarray) -> torch.Tensor:
 
 
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
+    if isinstance(workload, DenseWorkload):
+        return v2_batches(_decode, workload, corpus, settings)
+    if workload.recipe:
+        return recipe_batches(_decode, v2, workload, corpus, settings)
     read, changes = _view if workload.data == "pixels" else _decode, _changes(workload.steps)
 
     def load(record: bytes | np.ndarray) -> np.ndarray:

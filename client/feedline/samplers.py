@@ -5,16 +5,29 @@ steps on all ranks, and resuming. `by` names an integer or text field. Where a s
 and `.index` gain an axis of k after the batch axis, and `share_draws` gives all k one augmentation.
 """
 
-from collections.abc import Mapping
+import reprlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from . import _checks
-from ._errors import UsageError
-from ._op_base import Op as _Declaration
+from .protocol import checks
+from .protocol.declarations import Declaration as _Declaration
+from .protocol.errors import UsageError
 
-__all__ = ["PK", "Balanced", "ByGroup", "Groups", "Pairs", "ProxyWindows", "Weighted", "Windows"]
+__all__ = [
+    "PK",
+    "Balanced",
+    "Buckets",
+    "ByGroup",
+    "Groups",
+    "Pairs",
+    "ProxyWindows",
+    "Repeated",
+    "Weighted",
+    "Windows",
+]
 
 _MAX_RECORDS_IN_SAMPLE = 1 << 20
+_MAX_BUCKETS, _MAX_SIDE = 4096, 65535
 
 
 @dataclass(frozen=True)
@@ -29,8 +42,8 @@ class PK(_Declaration):
 
     def __post_init__(self) -> None:
         self._store(
-            by=_checks.text("PK's by", self.by),
-            k=_checks.integer("PK's k", self.k, 1, _MAX_RECORDS_IN_SAMPLE),
+            by=checks.text("PK's by", self.by),
+            k=checks.integer("PK's k", self.k, 1, _MAX_RECORDS_IN_SAMPLE),
         )
 
 
@@ -48,9 +61,9 @@ class Pairs(_Declaration):
 
     def __post_init__(self) -> None:
         self._store(
-            by=_checks.text("Pairs' by", self.by),
-            positive=_checks.number("Pairs' positive", self.positive, 0, 1),
-            share_draws=_checks.flag("Pairs' share_draws", self.share_draws),
+            by=checks.text("Pairs' by", self.by),
+            positive=checks.number("Pairs' positive", self.positive, 0, 1),
+            share_draws=checks.flag("Pairs' share_draws", self.share_draws),
         )
 
 
@@ -61,7 +74,7 @@ class Balanced(_Declaration):
     by: str = "label"
 
     def __post_init__(self) -> None:
-        self._store(by=_checks.text("Balanced's by", self.by))
+        self._store(by=checks.text("Balanced's by", self.by))
 
 
 @dataclass(frozen=True)
@@ -71,7 +84,20 @@ class Weighted(_Declaration):
     by: str = "weight"
 
     def __post_init__(self) -> None:
-        self._store(by=_checks.text("Weighted's by", self.by))
+        self._store(by=checks.text("Weighted's by", self.by))
+
+
+@dataclass(frozen=True)
+class Repeated(_Declaration):
+    """Repeated augmentation: an epoch of the usual length has each of 1 / `n` of the records `n` times.
+
+    The copies have draws of their own. They follow one another, and are dealt to a node's ranks in turn.
+    """
+
+    n: int = 3
+
+    def __post_init__(self) -> None:
+        self._store(n=checks.integer("Repeated's n", self.n, 1, 1024))
 
 
 @dataclass(frozen=True)
@@ -90,10 +116,10 @@ class ProxyWindows(_Declaration):
 
     def __post_init__(self) -> None:
         self._store(
-            by=_checks.text("ProxyWindows' by", self.by),
-            size=_checks.integer("ProxyWindows' size", self.size, 1, 1 << 22),
-            repeats=_checks.integer("ProxyWindows' repeats", self.repeats, 1, 1 << 20),
-            fraction=_checks.number("ProxyWindows' fraction", self.fraction, 1e-12, 1),
+            by=checks.text("ProxyWindows' by", self.by),
+            size=checks.integer("ProxyWindows' size", self.size, 1, 1 << 22),
+            repeats=checks.integer("ProxyWindows' repeats", self.repeats, 1, 1 << 20),
+            fraction=checks.number("ProxyWindows' fraction", self.fraction, 1e-12, 1),
         )
 
 
@@ -104,7 +130,32 @@ class ByGroup(_Declaration):
     by: str = "label"
 
     def __post_init__(self) -> None:
-        self._store(by=_checks.text("ByGroup's by", self.by))
+        self._store(by=checks.text("ByGroup's by", self.by))
+
+
+@dataclass(frozen=True)
+class Buckets(_Declaration):
+    """Each batch has records of one bucket: the (height, width) that is nearest to their image in aspect.
+
+    Every record comes once an epoch, so a bucket's last batch may be short. `ops.FitBucket` gives an image
+    its bucket's size.
+    """
+
+    sizes: Sequence[Sequence[int]]
+
+    def __post_init__(self) -> None:
+        try:
+            pairs = [(height, width) for height, width in self.sizes]
+        except (TypeError, ValueError):
+            raise UsageError(
+                "Buckets takes a list of (height, width), such as [(512, 768), (640, 640), (768, 512)], "
+                f"not {reprlib.repr(self.sizes)}"
+            ) from None
+        checks.integer("the number of buckets", len(pairs), 1, _MAX_BUCKETS)
+        sizes = (
+            tuple(checks.integer("a bucket's side", side, 1, _MAX_SIDE) for side in pair) for pair in pairs
+        )
+        self._store(sizes=tuple(dict.fromkeys(sizes)))
 
 
 @dataclass(frozen=True)
@@ -116,8 +167,8 @@ class Groups(_Declaration):
 
     def __post_init__(self) -> None:
         self._store(
-            k=_checks.integer("Groups' k", self.k, 1, _MAX_RECORDS_IN_SAMPLE),
-            share_draws=_checks.flag("Groups' share_draws", self.share_draws),
+            k=checks.integer("Groups' k", self.k, 1, _MAX_RECORDS_IN_SAMPLE),
+            share_draws=checks.flag("Groups' share_draws", self.share_draws),
         )
 
 
@@ -134,20 +185,20 @@ class Windows(_Declaration):
     share_draws: bool = True
 
     def __post_init__(self) -> None:
-        length = _checks.integer("Windows' length", self.length, 1, _MAX_RECORDS_IN_SAMPLE)
+        length = checks.integer("Windows' length", self.length, 1, _MAX_RECORDS_IN_SAMPLE)
         if not isinstance(self.offsets, Mapping | None):
             raise UsageError(
                 f'Windows\' offsets must be a mapping such as {{"phone": 5}}, not {self.offsets!r}'
             )
         offsets = {
-            _checks.text("each name in offsets", name): _checks.integer(
+            checks.text("each name in offsets", name): checks.integer(
                 f"to lie inside the window, the offset of {name!r}", offset, 0, length - 1
             )
             for name, offset in (self.offsets or {}).items()
         }
         self._store(
             length=length,
-            stride=_checks.integer("Windows' stride", self.stride, 1, 1 << 40),
+            stride=checks.integer("Windows' stride", self.stride, 1, 1 << 40),
             offsets=offsets,
-            share_draws=_checks.flag("Windows' share_draws", self.share_draws),
+            share_draws=checks.flag("Windows' share_draws", self.share_draws),
         )

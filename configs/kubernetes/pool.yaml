@@ -64,9 +64,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          # The first start indexes any LMDB that feedline did not write.
+          # Indexing an LMDB may take hours, so only readiness waits for it. A stalled indexing ends the daemon.
           startupProbe:
-            exec: {command: [feedline, status]}
+            exec: {command: [feedline, status, --allow-starting]}
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 60
@@ -75,7 +75,7 @@ spec:
             periodSeconds: 15
             timeoutSeconds: 10
           livenessProbe:
-            exec: {command: [feedline, status]}
+            exec: {command: [feedline, status, --allow-starting]}
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 4

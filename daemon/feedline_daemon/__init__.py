@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .inspection.dataset import Dataset
     from .pack.dataset_writer import DatasetWriter
-    from .survey.reading import Dataset
-    from .workers.preview import run_transform
+    from .transform.single_sample import run_transform
 
 __all__ = ["Dataset", "DatasetWriter", "run_transform"]
 
 _MODULES = {
-    "run_transform": ".workers.preview",
-    "Dataset": ".survey.reading",
+    "run_transform": ".transform.single_sample",
+    "Dataset": ".inspection.dataset",
     "DatasetWriter": ".pack.dataset_writer",
 }
 

@@ -144,7 +144,7 @@ def test_unequal_images_are_named_with_the_remedy(feed):
         ("n8", {"fields": ["lable"]}, "did you mean 'label'"),
         ("n8", {"batch_size": 0}, "batch_size must be"),
         ("n8", {"batch_size": 9, "last": "drop"}, "leaves no step"),
-        ("n8", {"last": "keep"}, "'short', 'pad', 'drop'"),
+        ("n8", {"last": "keep"}, "'short', 'pad', 'fill', 'drop'"),
         ("n8", {"rank": 0, "world_size": 3, "nodes": 2}, "nodes=1"),
         ("n8", {"rank": 1}, "both rank and world_size"),
         ("n8", {"batch_size": 10**6, "last": "pad", "transform": BIG}, "lower batch_size"),

@@ -5,6 +5,8 @@ import threading
 import pytest
 
 import feedline
+from feedline.protocol.private_daemon import PrivateDaemon, dataset_settings
+from feedline_daemon.common.processes import usable_memory
 from support import digests, is_running, start_python, wait_until
 
 UNGUARDED = """
@@ -49,3 +51,54 @@ def test_the_ranks_of_a_node_divide_its_cores(datasets, monkeypatch):
 def test_a_missing_dataset_is_named(tmp_path):
     with pytest.raises(feedline.DatasetError, match="'train'.*absent does not exist"):
         feedline.local({"train": tmp_path / "absent"})
+
+
+def test_the_ranks_of_a_node_divide_its_memory(datasets, monkeypatch):
+    def limit(**options):
+        with feedline.local({"data": datasets["n8"]}, decoders=1, **options) as feed:
+            return feed.status()["memory"]["batch_limit_bytes"]
+
+    for name, value in {"RANK": "0", "WORLD_SIZE": "16", "LOCAL_WORLD_SIZE": "8"}.items():
+        monkeypatch.setenv(name, value)
+    assert limit() == usable_memory() // 16
+    assert limit(memory="64 MiB", worker_timeout=90) == 64 << 20
+
+
+@pytest.mark.parametrize("option", [{"memory": "lots"}, {"memory": 0}, {"worker_timeout": 0}])
+def test_settings_reach_the_daemon_and_are_checked(datasets, option):
+    with pytest.raises(feedline.UsageError, match=next(iter(option))):
+        feedline.local({"data": datasets["n8"]}, **option)
+
+
+def test_the_orders_of_a_released_client_start_a_daemon(datasets):
+    daemon = PrivateDaemon({"datasets": dataset_settings({"data": datasets["n8"]}), "decoders": None})
+    daemon._orders = {
+        name: daemon._orders[name]
+        for name in ("settings", "directory", "owner", "sharing_ranks", "own_cores")
+    }
+    try:
+        daemon.start()
+        assert len(feedline.connect(daemon.endpoint).dataset("data")) == 8
+    finally:
+        daemon.stop()
+
+
+WITHOUT_LINUX = """
+import os, socket, sys, numpy, zmq.auth
+for name in ("sched_getaffinity", "register_at_fork", "fork", "getuid", "getpgid", "memfd_create"):
+    delattr(os, name)
+del socket.AF_UNIX, socket.recv_fds
+import feedline
+print(len(list(feedline.connect(sys.argv[1]).stream("n8", batch_size=4))))
+sys.platform = "win32"
+for call in (feedline.connect, lambda: feedline.local({"data": "."})):
+    try:
+        call()
+    except feedline.UsageError as error:
+        print("tcp://" in str(error))
+"""
+
+
+def test_other_systems_connect_over_tcp_and_are_told_so(daemon):
+    with start_python(WITHOUT_LINUX, daemon.tcp) as client:
+        assert client.communicate(timeout=60)[0].split() == ["2", "True", "True"]

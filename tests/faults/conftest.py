@@ -1,12 +1,34 @@
 import pytest
 
 from faults.rigs import SPEC
-from support import Daemon, digests, photos, write_images
+from faults.sources import SOURCES
+from support import Daemon, digests, photos
+
+
+def pytest_generate_tests(metafunc):
+    if "source" in metafunc.fixturenames:
+        only, also = map(metafunc.definition.get_closest_marker, ("only_on", "also_on"))
+        names = ["packed", *(also.args if also else ())]
+        if metafunc.config.getoption("all_sources"):
+            names = list(SOURCES)
+        metafunc.parametrize("source", only.args if only else names, indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")
-def data(tmp_path_factory):
-    return write_images(tmp_path_factory.mktemp("faults") / "data", photos(200))
+def source(request):
+    return SOURCES[request.param]
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """Empty, so that a daemon which a test starts meets its fault while it still makes seek indexes."""
+    monkeypatch.setenv("FEEDLINE_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data(source, tmp_path_factory):
+    return source.write(tmp_path_factory.mktemp("faults") / "data", photos(200))
 
 
 @pytest.fixture(scope="session")

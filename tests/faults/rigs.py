@@ -17,13 +17,13 @@ SPEC = {
 
 
 class Proxy:
-    """On loopback. After `budget` more bytes towards the client, it cuts or stalls that one connection."""
+    """On loopback. After each of `budgets` bytes towards the client, it cuts or stalls that connection."""
 
-    def __init__(self, endpoint, *, bytes_per_second=None):
+    def __init__(self, endpoint, *, budgets=(), stall=False, bytes_per_second=None):
         self._target = ("127.0.0.1", int(endpoint.rpartition(":")[2]))
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.endpoint = f"tcp://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.budget, self.stall, self.faults = None, False, 0
+        self.budgets, self.stall = list(budgets), stall
         self.bytes_per_second = bytes_per_second
         self._closed = threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -56,10 +56,10 @@ class Proxy:
     def _is_spent(self, size):
         if self.bytes_per_second:
             time.sleep(size / self.bytes_per_second)
-        if self.budget is not None:
-            self.budget -= size
-            if self.budget < 0:
-                self.budget, self.faults = None, self.faults + 1
+        if self.budgets:
+            self.budgets[0] -= size
+            if self.budgets[0] < 0:
+                del self.budgets[0]
                 return True
         return False
 
@@ -76,11 +76,11 @@ def flawed_workers(folder, role, flaw):
 def on_record(role, index, action):
     return f"""
 from feedline_daemon.workers import {role} as module
-run = module.Stream.run
-def flawed(self, task, known):
-    unread = task.get("poison") or b"in a row" in task.get("staged", b"")
-    if {index} in task["index"] and not unread:
+run = module.{role.title()}.run
+def flawed(self, task):
+    unread = getattr(task, "fatal_fault", None) or b"in a row" in getattr(task, "contents", b"")
+    if {index} in task.index and not unread:
         {action}
-    return run(self, task, known)
-module.Stream.run = flawed
+    return run(self, task)
+module.{role.title()}.run = flawed
 """

@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 
+import numpy as np
 import psutil
 import pytest
 
@@ -13,7 +14,6 @@ from support import (
     cli,
     digest,
     digests,
-    flip_a_bit,
     free_port,
     is_running,
     needs_namespaces,
@@ -38,6 +38,7 @@ def test_clients_carry_on_after_the_daemon_is_killed_and_started_again(data, unb
         assert list(map(digest, kept)) == unbroken
 
 
+@pytest.mark.also_on("folder", "tars")
 def test_a_private_daemon_is_started_again(data, unbroken):
     with feedline.local({"data": data}) as feed:
         stream = feed.stream("data", **SPEC)
@@ -89,14 +90,12 @@ def test_a_signal_under_load_ends_it_cleanly(data, number, as_pid_1):
 def test_tcp_that_is_cut_or_stalled_in_mid_batch_leaves_no_gap_or_repeat(sturdy, unbroken, stall):
     with (
         sturdy.left_as_found(),
-        Proxy(sturdy.tcp) as proxy,
+        # The three epochs are 46 MB, so all of these are spent however far the client reads ahead.
+        Proxy(sturdy.tcp, budgets=[4_000_000, 14_000_000, 14_000_000], stall=stall) as proxy,
         feedline.connect(proxy.endpoint, timeout=6) as feed,
     ):
-        stream, seen, proxy.stall = feed.stream("data", **SPEC), [], stall
-        for _ in range(3):
-            proxy.budget = 4_000_000
-            seen += digests(stream)
-        assert (seen, proxy.faults) == (unbroken, 3)
+        stream = feed.stream("data", **SPEC)
+        assert (digests(stream, 3), proxy.budgets) == (unbroken, [])
         assert len(sturdy.status()["streams"]) == 1
 
 
@@ -109,8 +108,16 @@ def replace(shard, _):
     shard.with_name("new").replace(shard)
 
 
-@pytest.mark.parametrize("damage", [truncate, replace, lambda shard, image: flip_a_bit(shard.parent, image)])
-def test_a_shard_damaged_while_served_is_an_error_for_that_dataset_alone(data, unbroken, tmp_path, damage):
+def overwrite(shard, image):
+    with shard.open("r+b") as file:
+        os.pwrite(file.fileno(), b"??", shard.read_bytes().index(image) + len(image) // 2)
+
+
+@pytest.mark.only_on("packed", "tars")
+@pytest.mark.parametrize("damage", [truncate, replace, overwrite])
+def test_a_shard_damaged_while_served_is_an_error_for_that_dataset_alone(
+    source, data, unbroken, tmp_path, damage
+):
     copy = shutil.copytree(data, tmp_path / "copy")
     with Daemon({"data": data, "copy": copy}) as daemon, daemon.left_as_found():
         with daemon.connect() as feed:
@@ -119,17 +126,32 @@ def test_a_shard_damaged_while_served_is_an_error_for_that_dataset_alone(data, u
                 feed.stream("data", **SPEC),
             )
             seen = digests(stream)
-            damage(copy / "shard-00000.mdb", photos(1)[0])
-            with pytest.raises(DatasetError, match="'copy'.*shard-00000.mdb") as raised:
+            damage(copy / source.first_file, photos(1)[0])
+            with pytest.raises(DatasetError, match=f"'copy'.*{source.first_file}") as raised:
                 seen.extend(map(digest, stream))
             assert not isinstance(raised.value, BadRecordError) and seen == unbroken[: len(seen)]
             assert digests(other, 3) == unbroken
         assert "problem: dataset 'copy'" in cli("status", "--endpoint", daemon.endpoint, code=1).stdout
-        shutil.copy(data / "shard-00000.mdb", copy)
+        shutil.copy(data / source.first_file, copy / source.first_file)
         daemon.process.send_signal(signal.SIGHUP)
         wait_until(lambda: daemon.status()["healthy"])
         with daemon.connect() as feed:
             assert digests(feed.stream("copy", **SPEC)) == unbroken[:10]
+
+
+@pytest.mark.only_on("folder")
+def test_files_damaged_while_served_are_bad_records_by_name(source, data, unbroken, tmp_path):
+    copy = shutil.copytree(data, tmp_path / "copy")
+    damages = [truncate, replace, overwrite, lambda file, _: file.unlink()]
+    with Daemon({"data": copy}) as daemon, daemon.left_as_found(), daemon.connect() as feed:
+        assert digests(feed.stream("data", **SPEC)) == unbroken[:10]
+        for number, (damage, image) in enumerate(zip(damages, photos(4), strict=True)):
+            damage(copy / source.key(number), image)
+        with pytest.raises(BadRecordError, match=f"{source.key(0)} was truncated"):
+            feed.stream("data", batch_size=1).peek()
+        served = [batch.index[batch.valid] for batch in feed.stream("data", on_error="skip", **SPEC)]
+        assert sorted(np.concatenate(served)) == list(range(4, 200))
+        assert all(source.key(number) in daemon.log for number in range(4))
 
 
 def test_a_taken_endpoint_is_left_alone(sturdy, data, unbroken, tmp_path):

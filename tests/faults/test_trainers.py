@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import zmq
 
-import feedline
 from faults.rigs import SPEC
 from feedline import UsageError
-from feedline_daemon.serve import requests
+from feedline.ops import wire
+from feedline_daemon.serve.frontend import requests
 from support import ROOT, Daemon, digests, needs_namespaces, needs_root, start_python, wait_until
 
 PREAMBLE = f"""
@@ -173,7 +173,7 @@ BAD_REQUESTS = [
         [opening(batch_size=10**6, shuffle=True, chunk_bytes=1, shuffle_window=1)],
         "shuffle_window is too small",
     ),
-    ([opening(rank=3)], "rank must be below"),
+    ([opening(rank=3)], "rank must be an integer from 0 to 0"),
 ]
 
 
@@ -195,11 +195,16 @@ def test_a_bad_request_is_an_error_for_that_client_alone(sturdy, unbroken):
         assert answer(opening())["type"] == "opened"
         assert "slot 99" in answer(request("fetch", slot=99, epoch=0, step=0))["message"]
         assert "step 100 is outside" in answer(request("fetch", slot=0, epoch=0, step=100))["message"]
+        for wanted, message in [
+            ([[99, 0, 0, [], False]], "slot 99"),
+            ([[0, 0, 0, [], False]] * 68, "malformed"),
+        ]:
+            assert message in answer(request("fetches", wanted=wanted))["message"]
 
 
 def test_limits_on_streams_and_memory_are_named(data):
     with (
-        Daemon({"data": data}, config='max_streams = 2\nmemory = "8MiB"') as daemon,
+        Daemon({"data": data}, config='max_streams = 2\nmemory = "6MiB"') as daemon,
         daemon.connect() as feed,
     ):
         with pytest.raises(UsageError, match="memory limit"):
@@ -226,7 +231,7 @@ def test_a_daemon_that_is_short_of_descriptors_refuses_streams_and_lives(data):
 def test_the_parser_raises_only_usage_errors():
     rng, parsed = np.random.default_rng(0), 0
     seeds = [
-        opening(transform=feedline._op_wire.to_wire(SPEC["transform"])),
+        opening(transform=wire.to_wire(SPEC["transform"])),
         request("fetch", slot=0, epoch=1, step=2),
     ]
     for attempt in range(5000):

@@ -26,6 +26,7 @@ def test_a_worker_lost_in_mid_batch_is_replaced_and_the_bytes_are_the_same(
         assert not is_running(lost) and sum(worker["restarts"] for worker in daemon.status()["workers"]) == 1
 
 
+@pytest.mark.also_on("folder", "tars")
 def test_all_workers_killed_at_once_again_and_again(sturdy, unbroken):
     with sturdy.left_as_found(), sturdy.connect() as feed:
         stream, seen = feed.stream("data", **SPEC), []
@@ -44,7 +45,7 @@ def test_all_workers_killed_at_once_again_and_again(sturdy, unbroken):
         ("reader", "os._exit(3)", "killed 3 fresh readers"),
     ],
 )
-def test_a_record_that_always_kills_its_worker_is_a_bad_record(data, tmp_path, role, action, cause):
+def test_a_record_that_always_kills_its_worker_is_a_bad_record(source, data, tmp_path, role, action, cause):
     environment = flawed_workers(tmp_path, role, on_record(role, 33, action))
     config = f"worker_timeout = {1 if 'hung' in cause else 60}"
     with Daemon({"data": data}, env=environment, config=config) as daemon, daemon.left_as_found():
@@ -58,9 +59,9 @@ def test_a_record_that_always_kills_its_worker_is_a_bad_record(data, tmp_path, r
             ]
             if "hung" not in cause:
                 assert sum(worker["restarts"] for worker in daemon.status()["workers"]) in (4, 5)
-                with pytest.raises(BadRecordError, match=f"'33.jpg'.*{cause}"):
+                with pytest.raises(BadRecordError, match=f"'{source.key(33)}'.*{cause}"):
                     list(feed.stream("data", **options))
-        assert "'33.jpg'" in daemon.log and cause in daemon.log
+        assert repr(source.key(33)) in daemon.log and cause in daemon.log
 
 
 @pytest.mark.parametrize("role", ["reader", "decoder"])
@@ -76,11 +77,11 @@ def test_a_deadly_record_is_found_among_many_tiny_batches_in_one_worker(tmp_path
         assert sum(worker["restarts"] for worker in daemon.status()["workers"]) <= 6
 
 
-def test_a_read_that_never_ends_is_an_error_and_is_not_skipped(data, tmp_path):
+def test_a_read_that_never_ends_is_an_error_and_is_not_skipped(source, data, tmp_path):
     environment = flawed_workers(tmp_path, "reader", on_record("reader", 0, "time.sleep(999)"))
     with (
         Daemon({"data": data}, env=environment, config="worker_timeout = 1") as daemon,
-        pytest.raises(DatasetError, match="(?s)check the disk.*'0.jpg'"),
+        pytest.raises(DatasetError, match=f"(?s)check the disk.*'{source.key(0)}'"),
     ):
         daemon.connect().stream("data", batch_size=1, on_error="skip", prefetch=1).peek()
 

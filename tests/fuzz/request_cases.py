@@ -9,9 +9,11 @@ from pathlib import Path
 
 import msgpack
 
-from feedline import _op_wire, ops, samplers
-from feedline._selection import sampler_to_wire
-from feedline._wire import PROTOCOL
+from feedline import ops, samplers
+from feedline.ops import wire
+from feedline.ops.calls import Call
+from feedline.protocol.encoding import PROTOCOL
+from feedline.protocol.selection import sampler_to_wire
 
 SEPARATOR = b"\xc1" * 4  # msgpack gives this byte no meaning
 # Records, and the mean bytes of one.
@@ -23,6 +25,8 @@ _TRANSFORMS = [
     [ops.Resize(256), ops.CenterCrop(224), ops.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.4))],
     [ops.RandomCrop((32, 9), padding=4), ops.Resize(20, max_size=50), ops.RandomVerticalFlip()],
     [ops.Resize((1, 900)), ops.Resize(None, max_size=300), ops.Resize(7)],
+    [ops.Custom("mine", scale=[1, {"a": 2}]), ops.RandomChoice([ops.Resize(9), ops.CenterCrop(3)], p=[1, 2])],
+    [Call("step", "0" * 64), ops.RandomApply([ops.RandomChoice([ops.MixUp(0.8, 50), ops.CutMix(1, 50)])])],
 ]
 _SAMPLERS = [
     *(
@@ -31,6 +35,7 @@ _SAMPLERS = [
         samplers.Balanced(),
         samplers.Weighted("label"),
         samplers.ByGroup(),
+        samplers.Repeated(2),
     ),
     *(samplers.ProxyWindows("label", 90), samplers.Groups(2), samplers.Windows(3, 2, {"label": 1})),
 ]
@@ -46,18 +51,36 @@ def _request(kind, **fields):
     return msgpack.packb({"type": kind, "protocol": PROTOCOL, **fields})
 
 
+def _choices(records):
+    split = {"cut": "split", "sizes": [records - records // 3, records // 3], "part": 0, "seed": 1}
+    run = {"cut": "run", "given": records, "first": records - 1, "taken": records // 2, "step": -2}
+    listed = {"cut": "listed", "given": 7, "packed": bytes([6, 0, 0, 0, 2, 0, 0, 0] * 40)}
+    part, other = (
+        {"name": "train", "cuts": [split | {"stratify": "label"}]},
+        {"name": "other", "cuts": [listed]},
+    )
+    return [
+        part,
+        {"name": "train", "cuts": [split | {"stratify": None}]},
+        {"members": ["train"], "cuts": [run]},
+        {"members": [part, other]},
+        {"members": ["train", "other", "train"], "weights": [0.7, 0.3, 0]},
+        {"members": [other, part], "weights": [1, 9]},
+    ]
+
+
 def seeds():
     rng = random.Random(0)
     yield b"\0" + SEPARATOR.join([_request("status"), _request("describe", dataset="train")])
     yield b"\0" + SEPARATOR.join([_request("cancel", slot=1), _request("ping", waited=0.5)])
-    for number in range(240):
+    for number in range(360):
         world_size, nodes = rng.choice([(1, 1), (4, 2), (6, 3)])
         spec = {
             "batch_size": rng.choice([1, 3, 64]),
             "shuffle": rng.random() < 0.7,
             "seed": number,
-            "transform": _op_wire.to_wire(rng.choice(_TRANSFORMS)),
-            "fields": rng.choice([None, ["image"]]),
+            "transform": wire.to_wire(rng.choice(_TRANSFORMS)),
+            "fields": rng.choice([None, ["image"], ["image", "label"]]),
             "last": rng.choice(["short", "pad", "drop"]),
             "color": rng.choice(["rgb", "bgr", "gray"]),
             "partition": rng.choice(["rotate", "pinned"]),
@@ -67,15 +90,19 @@ def seeds():
             "world_size": world_size,
             "nodes": nodes,
         }
-        if number >= 120:
+        if number % 7 == 0:
+            views = {"a": [wire.to_wire(_TRANSFORMS[1])] * 2, "b": [[], wire.to_wire(_TRANSFORMS[3])]}
+            spec |= {"transform": wire.to_wire(rng.choice(_TRANSFORMS[3:])), "views": views, "fields": None}
+        if 120 <= number < 300:
             spec |= {"sampler": sampler_to_wire(_SAMPLERS[number % len(_SAMPLERS)]), "partition": "rotate"}
             spec |= {"where": rng.choice([None, {"label": [0, 1, 2, 3]}]), "steps": rng.choice([None, 5])}
             spec |= {"replacement": rng.random() < 0.2}
+        dataset = "train" if number < 240 else rng.choice(_choices(DATASETS[number // 4 % len(DATASETS)][0]))
         history = [[2 * nodes, nodes, 2, 1]] * rng.randrange(3)
         requests = [
-            _request("open", stream_id=bytes(16), dataset="train", spec=spec)
+            _request("open", stream_id=bytes(16), dataset=dataset, spec=spec)
             if number % 4
-            else _request("measure", dataset="train", spec=spec, history=history),
+            else _request("measure", dataset=dataset, spec=spec, history=history),
             _request("fetch", slot=0, epoch=rng.randrange(3), step=len(history), history=history),
         ]
         yield bytes([number // 4]) + SEPARATOR.join(requests)

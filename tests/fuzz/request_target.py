@@ -8,8 +8,21 @@ import warnings
 import atheris
 
 # Atheris leaks the result of each comparison that it traces, and in these the results are large arrays.
-_PLAN_MODULES = ("parts", "permutation", "population", "samples", "shuffle", "stream", "structured")
-_ON_ARRAYS = [*(f"feedline_daemon.plan.{name}" for name in _PLAN_MODULES), "feedline_daemon.serve.selecting"]
+_PLAN_MODULES = (
+    "batch_samplers",
+    "mixture",
+    "parts",
+    "permutation",
+    "population",
+    "rank_plan",
+    "sample_orders",
+    "shuffle",
+    "splitting",
+)
+_ON_ARRAYS = [
+    *(f"feedline_daemon.plan.{name}" for name in _PLAN_MODULES),
+    "feedline_daemon.serve.preparation.selection",
+]
 
 with atheris.instrument_imports(include=["feedline", "feedline_daemon"], exclude=_ON_ARRAYS):
     from fuzz.request_cases import with_another_value

@@ -5,11 +5,12 @@ import io
 import numpy as np
 from PIL import ExifTags, Image
 
-from feedline_daemon import rawimage
-from feedline_daemon.hashing import derive
+from feedline_daemon.common import raw_image
+from feedline_daemon.common.hashing import derive
 from feedline_daemon.imaging.decode import check_image
 from feedline_daemon.imaging.limits import DEFAULT_MAX_PIXELS
-from feedline_daemon.imaging.pipeline import Pipeline
+from feedline_daemon.transform.pipeline import Pipeline
+from feedline_daemon.transform.render.renderer import Renderer
 
 
 def picture(height, width, seed=0):
@@ -22,7 +23,7 @@ def picture(height, width, seed=0):
 
 def encoded(pixels, kind="JPEG", orientation=None, **options):
     if kind == "raw":
-        return rawimage.encode(pixels)
+        return raw_image.encode(pixels)
     if orientation is not None:
         options["exif"] = Image.Exif()
         options["exif"][ExifTags.Base.Orientation] = orientation
@@ -31,16 +32,16 @@ def encoded(pixels, kind="JPEG", orientation=None, **options):
     return file.getvalue()
 
 
-def plan(ops, cells, indexes=None, keys=None, **options):
+def plan(ops, cells, indexes=None, keys=None, layout="nhwc", **options):
     """`indexes` defaults to what packing would store."""
     indexes = [check_image(cell) for cell in cells] if indexes is None else indexes
     parts = [part for pair in zip(cells, indexes, strict=True) for part in pair]
     lengths = np.array([len(part) for part in parts], np.int64)
     spans = np.stack([lengths.cumsum() - lengths, lengths], axis=1).reshape(-1, 4)
     keys = derive(7, np.arange(len(cells))) if keys is None else keys
-    defaults = {"layout": "nhwc", "color": "rgb", "exif": True, "max_pixels": DEFAULT_MAX_PIXELS}
+    defaults = {"planar": layout == "nchw", "exif": True, "max_pixels": DEFAULT_MAX_PIXELS}
     pipeline = Pipeline(ops, **defaults | options)
-    return pipeline.run(np.frombuffer(b"".join(parts), np.uint8), spans, keys), pipeline.dtype
+    return Renderer.of(pipeline, np.frombuffer(b"".join(parts), np.uint8), spans, keys), pipeline.dtype
 
 
 def run(ops, cells, indexes=None, keys=None, **options):
@@ -52,7 +53,7 @@ def run(ops, cells, indexes=None, keys=None, **options):
 
 
 def run_one(ops, pixels, **options):
-    return run(ops, [rawimage.encode(pixels)], **options)[0]
+    return run(ops, [raw_image.encode(pixels)], **options)[0]
 
 
 def difference(ours, theirs):

@@ -9,6 +9,7 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from feedline import ops
 from feedline_daemon.imaging.decode import BadImage, check_image, decode_image
+from feedline_daemon.imaging.seek_index import NO_INDEX
 from imaging.pictures import difference, encoded, picture, run
 
 PIXELS = picture(120, 160)
@@ -47,7 +48,7 @@ def test_orientation_is_applied_once_on_every_path(kind, orientation):
     assert check_image(cell)[:1] == (bytes([orientation]) if kind == "JPEG" else b"")
     for exif, expected in ((True, np.asarray(ImageOps.exif_transpose(tagged))), (False, stored)):
         assert np.array_equal(decode_image(cell, exif=exif), expected)
-        for index in {check_image(cell), b""}:
+        for index in {check_image(cell), b"", NO_INDEX}:
             assert np.array_equal(run([], [cell], [index], exif=exif)[0], expected)
             crops = run(chain, [cell] * 4, [index] * 4, exif=exif)
             assert np.array_equal(crops, run(chain, [encoded(expected, "raw")] * 4))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from feedline import FeedlineError
-from feedline_daemon import rawimage
+from feedline_daemon.common import raw_image
 from feedline_daemon.pack.captions.reading import CaptionOptions, read_captions
 from feedline_daemon.pack.captions.vocabulary import split_words
 from feedline_daemon.store.opening import open_store
@@ -162,7 +162,7 @@ def test_the_prepared_form_counts_from_one_and_includes_the_end(prepare, tmp_pat
     assert vocabulary == [*SPECIAL, "a", "dog", "cat"]
     assert spell(records, vocabulary) == [["a dog", "a <unk> dog"], ["a cat"], ["<unk>"]]
     assert records[2]["references"] == ["zebra"]
-    assert np.array_equal([rawimage.decode(record["image"]) for record in records], PIXELS)
+    assert np.array_equal([raw_image.decode(record["image"]) for record in records], PIXELS)
 
 
 def test_the_prepared_form_without_pixels_reads_image_files(prepare, tmp_path):

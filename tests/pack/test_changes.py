@@ -107,7 +107,9 @@ def test_awkward_images_give_the_right_picture(tmp_path):
             for kind in ("jpeg", "png", "webp")
         },
     }
-    cli("pack", "folder", write_files(tmp_path / "source", files), tmp_path / "out")
+    said = cli("pack", "folder", write_files(tmp_path / "source", files), tmp_path / "out")
+    assert "progressive.jpg: a progressive JPEG is stored with a lossless baseline copy" in said.stderr
+    assert "of which copies and seek indexes take" in said.stdout
     images = served(tmp_path / "out")
     assert {name for name, data in files.items() if distance(images[name], reference(data)) > 1} == set()
 

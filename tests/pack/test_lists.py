@@ -1,4 +1,5 @@
 import json
+import re
 import unicodedata
 
 import numpy as np
@@ -64,6 +65,7 @@ def read(root, tmp_path):
         entries = list(source.entries(range(source.count)))
         if faults := [f"{entry.origin}: {entry.fault}" for entry in entries if entry.fault]:
             raise FeedlineError(faults[0])
+        read.notes = "\n".join(source.notes)
         columns = {name: [entry.values[name] for entry in entries] for name in entries[0].values}
         return columns, {field.name: field.describe() for field in source.fields}, source.classes
 
@@ -101,6 +103,83 @@ def test_kinds_of_labels(read, text, options, labels, kind, classes):
     assert (columns.get("label"), fields.get("label"), found) == (labels, kind, classes)
 
 
+TEXT, NAN = {"label_type": "text"}, float("nan")
+
+
+@pytest.mark.parametrize("separator", ["\t", " "])
+@pytest.mark.parametrize("header", [False, True])
+def test_a_text_label_is_what_its_line_says_whatever_the_others_hold(read, separator, header):
+    texts = [
+        '"OPEN"',
+        "12  34",
+        "1 2",
+        '"Hi" you',
+        '5"',
+        "007",
+        "1,000",
+        "see a.png",
+        "# 1",
+        "NA",
+        "[1]",
+        "'x'",
+    ]
+    for labels in [texts, *(["exit", text, "sale"] for text in texts)]:
+        lines = [f"path{separator}label"] * header + [f"a/x.png{separator}{text}" for text in labels]
+        assert read("\n".join(lines), **TEXT)[0]["label"] == labels
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "labels", "note"),
+    [
+        ('X\t"OPEN"', TEXT, ['"OPEN"'], "--quotes csv"),
+        ('X\t"OPEN"', TEXT | {"quotes": "csv"}, ["OPEN"], None),
+        ('"X"\t"OPEN"', TEXT, ["OPEN"], None),
+        ('X\t"say ""hi"""', TEXT, ['say "hi"'], "--quotes keep"),
+        ('X,"Hi" you', TEXT, ["Hi you"], "line 1: .*--quotes keep"),
+        ('X,"Hi" you', TEXT | {"quotes": "keep"}, ['"Hi" you'], None),
+        ('X,"one\n# two"', TEXT, ["one\n# two"], None),
+        ("X,1,000", TEXT, ["1,000"], None),
+        ("X\t a ", TEXT, ["a"], "' a ' .*--keep-spaces"),
+        ("X\t a \nX\t ", TEXT | {"keep_spaces": True}, [" a ", " "], None),
+        ("X  a ", TEXT | {"keep_spaces": True}, [" a "], None),
+        ("X 3 no entry", TEXT | {"columns": "path,camera,label"}, ["no entry"], None),
+        ('{"path": "X", "label": 1.50}\n{"path": "X", "label": null}', TEXT, ["1.50", ""], "line 2: .*empty"),
+        ("path,u,v\nX,1.0,\nX,NA,-1", {"label": "u,v"}, [[1.0, NAN], [NAN, -1.0]], "line 2: .*NaN"),
+        ("path,u,v\nX,,\nX,,2", {"label": "u,v", "label_type": "float"}, [[NAN, NAN], [NAN, 2.0]], "NaN"),
+        ("path,u,v\nX,1,\nX,,1", {"label": "u,v", "missing_label": "0"}, [[1, 0], [0, 1]], None),
+        ("path,label\nX,0.5\nX,", {"label_type": "float"}, [0.5, NAN], "line 3: .*NaN"),
+        ("X 3.000000000000000000e+00", {}, [3], None),
+        ("X 1 007", {}, [[1, 7]], "taken as a number"),
+        ("X 007\nX 08\nX 9", {}, [7, 8, 9], r"line 1: '007' \(and 1 more\)"),
+        ("X,0E+00\nX,1.200E+03", {}, [0, 1200], None),
+        ("X;3\nX;1.200", {}, [3.0, 1.2], "line 2: '1.200' .*thousands"),
+        ("X;3.250\nX;1.200", {}, [3.25, 1.2], None),
+        ("path;label;n\nX;1;3\nX;1;1.200", {}, [1, 1], "line 3: '1.200' in 'n'"),
+        ("X;3\nX;1 200\nX;4", {}, [[3], [1, 200], [4]], "line 2 has 2 .*most have 1"),
+        ("X,1,0\nX,1,\nX,0,0", {}, [[1, 0], [1], [0, 0]], "line 2 has 1 .*most have 2"),
+        ("X,a\nX,a|b\nX,b", {}, [0, 1, 2], r"--label-separator '\|'"),
+        ('{"path": "X", "label": [[1, 2]]}', {}, [[0]], "taken as class names"),
+        ("label\tpath\n# 1\tX\na\tX", TEXT, ["a"], "line 2 .*comment"),
+        ("X +49", {}, [49], "taken as a number"),
+        ('path,label\nX,"2,0"', {}, [2], "decimal comma"),
+        ("X 9007199254740993\nX 0.5", {}, [2.0**53, 0.5], "line 1: .*rounded"),
+        ("path,label,id\nX,1,9007199254740993\nX,1,", {}, [1, 1], "line 2: .*'id' is rounded"),
+        ("path,label,size\nX,1,2\nX,1,-", {}, [1, 1], "line 3: '-' .*NaN"),
+        ("""path,label\nX,"['a, b', 'c']\"""", {}, [[0, 1]], None),
+        ("X [unk]\nX cat", {}, [[1], [0]], "taken as a list"),
+        ('path,labels\nX,"tench, Tinca"', {}, [[1, 0]], "split into several"),
+        ("path,class,target\nX,1,2", {}, [1], "'class', not 'target'"),
+        ("X 10\nX 9", {"label_type": "class"}, [0, 1], "'10' has the label 0"),
+        ("X 0\nX 1\nX 2", {"classes": ["cat", "dog"]}, [0, 1, 2], "label 2 is not the number"),
+        ("id,label\nx,file\nx,cat", {"path": "a/{id}.png"}, [1, 0], None),
+        ("x,cat\nx,file\nx,cat", {"path": "a/{id}.png", "columns": "id,label"}, [0, 1, 0], None),
+    ],
+)
+def test_a_label_is_what_its_source_says_or_there_is_a_note(read, text, options, labels, note):
+    assert str(read(text.replace("X", "a/x.png"), **options)[0]["label"]) == str(labels)
+    assert re.search(note, read.notes) if note else not read.notes
+
+
 def test_other_columns_become_fields_and_a_template_builds_the_path(read):
     lines = "a;x;007;0,5;3;4", "a;x;12;;4;5"
     columns, fields, _ = read(*lines, columns="dir,id,plate,weight,camera,label", path="{dir}/{ID}.png")
@@ -127,6 +206,24 @@ def test_other_columns_become_fields_and_a_template_builds_the_path(read):
         ("one,two\na/x.png,a/x.png", {}, "which of the columns.*--path"),
         ("path,label\na/x.png,1", {"label": "kind"}, "no column 'kind'"),
         ('{"path": "a/x.png"}\n{"path": ', {}, "line 2: it is not JSON"),
+        ("id,label\n0f3a,1\n77b2,0", {}, r"--path 'images/\{id\}.jpg'"),
+        ("image_id;breed\n1;pug", {}, r"--path 'images/\{image_id\}.jpg'"),
+        ("image,label\n0f3a,1", {}, r"line 2: .*--path '\{image\}.jpg'"),
+        ('id,label\nx,"cat\nx,dog\n', {"path": "a/{id}.png"}, "line 2: a quotation mark"),
+        ("path,u,v\na/x.png,1 2,", {"label": "u,v", "label_type": "int"}, "'v'.*--missing-label"),
+        ("a/x.png 0.5", {"label_type": "int"}, "--label-type float"),
+        ('{"path": "a/x.png", "label": 1, "Label": 2}', {}, "line 1: two of its keys"),
+        ('{"images": [], "annotations": []}', {}, "pack captions"),
+        ("a/x.png,1,,0", {}, "line 1: .*empty.*--columns"),
+        ("a/x.png 1\na/x.png \u22122", {}, "line 2: .*-1234.5"),
+        ("a/x.png 1\na/x.png \0", {}, "line 2: .*NUL"),
+        ("a/x.png 1".encode("utf-16-le"), {}, "--encoding"),
+        ("url,label\ns3://bucket/x.png,1", {}, "line 2: .*is a URL"),
+        ("label,id\n1,0f3a", {}, "--path id "),
+        ('{"a/x.png": 1}', {}, "not a list of records"),
+        ('[["a/x.png", 1]]', {"name": "list.json"}, "not a list of records"),
+        ('// Monday\n{"path": "a/x.png"}', {"name": "list.jsonl"}, "line 1: it is not JSON"),
+        ("a/x.png 1", {"encoding": "utf-9"}, "no known encoding"),
         ("path,label\n", {}, "lists no images"),
         ("a/café, 3.JPG 1".encode("cp1252"), {}, "--encoding"),
         ("a/x.png 1".encode("utf-16"), {}, "--encoding"),

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from feedline import StateError, UsageError
-from feedline._answers import Address, Shape
-from feedline_daemon.hashing import derive, draw_keys, key_of
+from feedline.protocol.address import Address, Shape
+from feedline_daemon.common.hashing import derive, draw_keys, key_of
 from feedline_daemon.plan.permutation import permute
 from feedline_daemon.plan.population import Population
-from feedline_daemon.plan.samples import Items
+from feedline_daemon.plan.rank_plan import DealtPlan
+from feedline_daemon.plan.sample_orders import Items
 from feedline_daemon.plan.shuffle import ChunkShuffle, chunking
-from feedline_daemon.plan.stream import DealtPlan
 
 
 def plain_plan(order, shape, rank, last):
@@ -87,7 +87,8 @@ def test_neighbouring_seeds_and_epochs_share_no_order():
 @pytest.mark.parametrize("seed", range(150))
 def test_every_record_is_valid_once_and_ranks_take_equal_steps(seed):
     rng = np.random.default_rng(seed)
-    length, shape, last = int(rng.integers(1, 300)), random_shape(rng), ("short", "pad", "drop")[seed % 3]
+    length, shape = int(rng.integers(1, 300)), random_shape(rng)
+    last = ("short", "pad", "drop", "fill")[seed // 2 % 4]
     order = random_order(rng, length, pinned=seed % 2 == 0)
     whole = shape.world_size * shape.batch_size
     if last == "drop" and length < whole:
@@ -103,6 +104,15 @@ def test_every_record_is_valid_once_and_ranks_take_equal_steps(seed):
         assert all(
             rows.index.min() >= 0 and max(rows.index.max(), rows.ahead.max()) < length for rows in batches
         )
+
+
+@pytest.mark.parametrize("length", [1, 5, 24, 25, 30, 35])
+def test_filled_batches_gather_into_the_order_and_then_its_beginning(length):
+    order = ChunkShuffle(length, True, 3, 1, length)
+    gathered = [rows for step in zip(*run(order, Shape(3, 1, 4), "fill"), strict=True) for rows in step]
+    index, valid = (np.concatenate([getattr(rows, name) for rows in gathered]) for name in ("index", "valid"))
+    assert index.tolist() == np.resize(order.at(0, 1, np.arange(length)), len(index)).tolist()
+    assert valid.tolist() == [row < length for row in range(len(valid))]
 
 
 @pytest.mark.parametrize("seed", range(100))

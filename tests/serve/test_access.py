@@ -7,6 +7,7 @@ import zmq
 
 import feedline
 from feedline import DaemonError, UsageError
+from feedline.protocol.encoding import pack_request
 from support import Daemon, cli, digests, wait_until
 
 
@@ -60,7 +61,7 @@ def test_an_unlisted_key_gets_not_one_byte(guarded, keys):
         raw.curve_serverkey = zmq.auth.load_certificate(keys / "server.key")[0]
         with raw.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as monitor:
             raw.connect(guarded.tcp)
-            raw.send(feedline._wire.pack_request("status"))
+            raw.send(pack_request("status"))
             assert monitor.poll(20_000) and not raw.poll(0)
             raw.disable_monitor()
     assert "refused the unlisted key" in guarded.log

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import feedline
 from faults.rigs import SPEC, Proxy, flawed_workers
 from feedline import UsageError, ops
-from feedline_daemon import processes
+from feedline_daemon.common import processes
 from feedline_daemon.serve import config
 from support import FEEDLINE, Daemon, cli, digest, digests, wait_until
 
@@ -96,6 +96,8 @@ def test_worker_defaults_respect_affinity_and_quota(tmp_path, monkeypatch):
 
 
 SLOW_DISK = """
+from feedline_daemon.store.io.file_set import FileSet
+FileSet._read_cached = lambda *_: 0
 read = os.preadv
 os.preadv = lambda *arguments: (time.sleep(0.01), read(*arguments))[1]
 """
@@ -116,7 +118,9 @@ def test_the_verdict_names_the_bottleneck(datasets, tmp_path, cause):
         batches, verdicts = (batch for _ in range(10**6) for batch in stream), []
 
         def is_settled():
-            next(batches)
+            # More than are prefetched, so that it waits for decoders however fast they are.
+            for _ in range(12 if cause == "decoding" else 1):
+                next(batches)
             time.sleep(0.2 if cause == "trainer" else 0)  # the training step
             verdicts.append(daemon.status())
             return [status["bottleneck"] for status in verdicts[-10:]] == [cause] * 10

@@ -32,7 +32,8 @@ def test_a_light_stream_does_not_queue_behind_a_heavy_one(datasets):
 def test_prefetch_runs_into_the_next_epoch(feed, daemon):
     stream = feed.stream("n7", batch_size=7, prefetch=2)
     list(stream)
-    wait_until(lambda: any(s["dataset"] == "n7" and s["epoch"] == 2 for s in daemon.status()["streams"]))
+    # Not the last epoch delivered, since two decoders may finish in either order.
+    wait_until(lambda: any(s["dataset"] == "n7" and s["samples"] == 21 for s in daemon.status()["streams"]))
 
 
 def test_status_names_the_processes(daemon):

@@ -8,7 +8,8 @@ import pytest
 
 import feedline
 from feedline import DatasetError, ops
-from feedline_daemon import rawimage
+from feedline_daemon import Dataset
+from feedline_daemon.common import raw_image
 from feedline_daemon.store.opening import open_store
 from support import ROOT, write_images
 
@@ -43,6 +44,23 @@ def test_a_dataset_of_format_1_opens_whole(frozen):
     )
 
 
+def test_a_dataset_of_format_2_keeps_its_roles():
+    data = Dataset(FROZEN / "dataset-2")
+    assert data.roles == {
+        "mask": "mask", "deep": "mask", "masks": "mask", "target": "target", "boxes": "boxes",
+        "keypoints": "keypoints", "labels": "objects",
+    }  # fmt: skip
+    assert open_store(data.path).manifest.schema.keypoint_pairs == [(0, 1)]
+    ids = np.arange(24).reshape(4, 6)
+    for count, record in enumerate(data):
+        assert np.array_equal(record["mask"], ids) and record["target"].shape == (8, 12, 3)
+        assert np.array_equal(record["deep"], ids * 1000 * count) and record["deep"].dtype == np.uint16
+        assert record["masks"].tolist() == [(ids // 6 == n + 1).tolist() for n in range(count)]
+        assert record["boxes"].tolist() == [[0, 1, 2.5, 3]] * count and list(record["labels"]) == [7] * count
+        assert record["keypoints"].tolist() == [[[1, 2, 2], [3, 2, 1]]] * count
+    assert count == 2
+
+
 def test_a_state_of_version_1_resumes_where_it_was_saved(frozen):
     stream = frozen.stream("data", batch_size=2, shuffle=True, seed=7, transform=[ops.RandomCrop(8)])
     stream.load_state_dict(json.loads((FROZEN / "state-1.json").read_text()))
@@ -67,7 +85,7 @@ def test_a_damaged_file_is_named(tmp_path, file, damage, message):
 
 
 def test_small_cells_cost_no_page_each(tmp_path):
-    cells = [rawimage.encode(np.full((32, 32, 3), number % 256, np.uint8)) for number in range(2000)]
+    cells = [raw_image.encode(np.full((32, 32, 3), number % 256, np.uint8)) for number in range(2000)]
     path = write_images(tmp_path / "data", cells)
     assert sum(file.stat().st_size for file in path.iterdir()) < 1.05 * 2000 * 3072
     store = open_store(path)

@@ -1,11 +1,10 @@
-import errno
 import os
 import pickle
 
 import numpy as np
 import pytest
 
-from feedline import BadRecordError, UsageError
+from feedline import BadRecordError, DatasetError, UsageError
 from feedline_daemon import Dataset
 from feedline_daemon.store.opening import open_store
 from support import ROOT, Daemon, cli, decoded, flip_a_bit, photos, write_files, write_images
@@ -47,20 +46,16 @@ def test_a_bad_record_raises_when_it_is_reached(tmp_path):
     assert len(list(Dataset(path, fields=["label"]))) == 4
 
 
-@pytest.mark.parametrize("miss", ["part of it", "none of it", "cannot tell"])
-def test_records_are_whole_wherever_the_page_cache_misses(tmp_path, monkeypatch, miss):
-    images, read = photos(9), os.preadv
-    path = write_images(tmp_path / "data", images)
+@pytest.mark.parametrize("cached_records", [0, 3, 9])
+def test_records_are_whole_wherever_the_page_cache_misses(tmp_path, cached_records):
+    path = write_images(tmp_path / "data", images := photos(9))
     flip_a_bit(path, images[7])
-
-    def read_with_a_gap(descriptor, buffers, offset, flags=0):
-        if not flags or len(buffers[0]) != len(images[3]):
-            return read(descriptor, buffers, offset)
-        if miss == "part of it":
-            return read(descriptor, [buffers[0][:100]], offset)
-        raise OSError(errno.EAGAIN if miss == "none of it" else errno.EOPNOTSUPP, miss)
-
-    monkeypatch.setattr(os, "preadv", read_with_a_gap)
+    with next(path.glob("*.mdb")).open("rb") as shard:
+        missing_from = (
+            shard.read().index(images[cached_records][:2000]) + 100 if cached_records < 7 else 1 << 30
+        )
+        os.fsync(shard.fileno())
+        os.posix_fadvise(shard.fileno(), missing_from, 0, os.POSIX_FADV_DONTNEED)
     store = open_store(path)
     values, faults = store.read([store.manifest.field("image")], np.arange(9))
     assert list(faults) == [7] and values["image"][:7] + values["image"][8:] == images[:7] + images[8:]
@@ -80,7 +75,7 @@ def test_frozen_sequences_open_whole():
     assert open_store(data.path).manifest.longest == {"tags": 3}
 
 
-def test_a_python_built_for_an_old_libc_packs_and_streams(tmp_path):
+def test_a_python_built_for_an_old_libc_packs_and_streams(tmp_path, monkeypatch):
     """As conda's is."""
     (tmp_path / "sitecustomize.py").write_text(
         "import fcntl, os\n"
@@ -89,12 +84,22 @@ def test_a_python_built_for_an_old_libc_packs_and_streams(tmp_path):
         "        if name.startswith(('memfd_', 'MFD_', 'RWF_', 'F_SEAL', 'F_ADD_SEALS')):\n"
         "            delattr(module, name)\n"
     )
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     source = write_files(tmp_path / "photos", {f"{n}.jpg": jpeg for n, jpeg in enumerate(photos(3))})
-    cli("pack", "folder", source, tmp_path / "data", "--workers", 1, env=environment)
+    cli("pack", "folder", source, tmp_path / "data", "--workers", 1)
     with (
-        Daemon({"data": tmp_path / "data"}, "--decoders", 1, env=environment) as daemon,
+        Daemon({"data": tmp_path / "data"}, "--decoders", 1) as daemon,
         daemon.connect() as feed,
     ):
         images = feed.stream("data", batch_size=3, layout="nhwc").peek()["image"]
         assert np.array_equal(images, list(map(decoded, photos(3))))
+
+
+@pytest.mark.parametrize("name", ["image", "label", "path"])
+@pytest.mark.parametrize("index", [-1, 3, 1 << 40])
+def test_a_record_that_a_column_lacks_is_an_error(tmp_path, name, index):
+    store = open_store(write_images(tmp_path / "data", photos(3)))
+    fields = [store.manifest.field(name)]
+    store.read(fields, np.arange(3))
+    with pytest.raises(DatasetError, match=r"field-\d\.\w+ has no row"):
+        store.read(fields, np.array([0, index]))

@@ -7,12 +7,13 @@ from typing import Any
 import click
 
 from feedline import FeedlineError, __version__
+from feedline_daemon.common.terminal import printable
 
-from ..terminal import printable
 from .bench import bench
+from .cache import cache, index
 from .demo import demo
+from .inspect import inspect, verify
 from .keygen import keygen
-from .looking import index, inspect, verify
 from .pack import pack
 from .pack_captions import captions
 from .serve import serve
@@ -31,7 +32,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[bench, demo, index, inspect, keygen, pack, serve, shards, status, verify]
+    cls=_Commands, commands=[bench, cache, demo, index, inspect, keygen, pack, serve, shards, status, verify]
 )
 @click.version_option(__version__, prog_name="feedline")
 def main() -> None:

@@ -9,11 +9,11 @@ import msgspec
 
 import feedline
 from feedline import ops
-from feedline._op_base import MAX_SIDE
+from feedline.ops.arguments import MAX_SIDE
+from feedline_daemon.store.sources.options import SourceOptions
 
-from ..store.foreign.options import Reading
 from .console import say, say_json
-from .options import PATH, WORKERS, json_flag, reading_options
+from .options import DATASET, WORKERS, json_flag, source_flags
 
 
 def samples_per_second(stream: feedline.Stream, seconds: float) -> float:
@@ -37,7 +37,7 @@ def _transform(work: str, size: int) -> list[Any]:
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("path", type=PATH)
+@click.argument("path", type=DATASET)
 @click.option("--seconds", type=click.FloatRange(0.1, 86400), default=10.0, help="How long to time.")
 @click.option("--batch-size", type=click.IntRange(1), default=256)
 @click.option(
@@ -48,25 +48,29 @@ def _transform(work: str, size: int) -> list[Any]:
     help="Random resized crop and flip; resize and centre crop; or the images as they are.",
 )
 @click.option("--size", type=click.IntRange(1, MAX_SIDE), default=224, help="The side of the crop.")
+@click.option("--draft", is_flag=True, help="Decode large JPEGs at a reduced size, as draft=True does.")
 @click.option("--decoders", type=WORKERS, help="Decoder processes.  [default: one a core]")
 @click.option("--readers", type=WORKERS, help="Reader processes.  [default: one for 8 decoders]")
 @json_flag
-@reading_options
+@source_flags
 def bench(
-    path: Path,
+    path: Path | str,
     seconds: float,
     batch_size: int,
     work: str,
     size: int,
+    draft: bool,
     as_json: bool,
-    reading: Reading,
+    source_options: SourceOptions,
     **workers: Any,
 ) -> None:
-    """Say how many samples a second this machine gives on a dataset or a database."""
-    with feedline.local({"data": {"path": path, **msgspec.to_builtins(reading)}}, **workers) as feed:
+    """Say how many samples a second this machine gives on a dataset or any source."""
+    with feedline.local({"data": {"path": path, **msgspec.to_builtins(source_options)}}, **workers) as feed:
         has_images = any(kind.endswith("image") for kind in feed.dataset("data").fields.values())
         transform = _transform(work if has_images else "none", size)
-        stream = feed.stream("data", batch_size=batch_size, shuffle=True, transform=transform, world_size=1)
+        stream = feed.stream(
+            "data", batch_size=batch_size, shuffle=True, transform=transform, draft=draft, world_size=1
+        )
         rate = samples_per_second(stream, seconds)
         report = feed.status()
     decoders = sum(worker["role"] == "decoder" for worker in report["workers"])

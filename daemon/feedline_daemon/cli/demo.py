@@ -39,7 +39,7 @@ def _draw_images(folder: Path) -> None:
 
 
 def _stream(dataset: Path, sheet: Path) -> None:
-    from ..survey.sheet import write_sheet
+    from feedline_daemon.inspection.contact_sheet import write_sheet
 
     with feedline.local({"demo": dataset}) as feed:
         classes = feed.dataset("demo").classes

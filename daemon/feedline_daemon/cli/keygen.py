@@ -7,7 +7,7 @@ import click
 import zmq.auth
 
 from feedline import UsageError
-from feedline._keys import public_key
+from feedline.protocol.keys import public_key
 
 from .console import say
 from .options import PATH

@@ -1,29 +1,64 @@
 """Arguments and flags that several commands take."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import click
 
 from feedline import UsageError
-from feedline._endpoints import check_endpoint
-from feedline._local import MAX_WORKERS
+from feedline.protocol.endpoints import check_endpoint
+from feedline.protocol.limits import MAX_WORKERS
+from feedline.protocol.urls import as_url, local_path
+from feedline_daemon.common.sizes import parse_size
+from feedline_daemon.imaging.limits import DEFAULT_MAX_PIXELS
+from feedline_daemon.store.sources.options import LAYOUTS, PIXEL_ORDERS, UNPAIRED, SourceOptions
 
-from ..imaging.limits import DEFAULT_MAX_PIXELS
-from ..sizes import parse_size
-from ..store.foreign.options import LAYOUTS, PIXEL_ORDERS, Reading
-
-PATH = click.Path(path_type=Path)
 WORKERS = click.IntRange(1, MAX_WORKERS)
 
-# How to read somebody else's LMDB: each option's type and help.
-READING: dict[str, tuple[click.ParamType, str]] = {
+
+class _LocalPath(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return super().convert(local_path(value, "it"), param, ctx)
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
+
+
+class _PathOrUrl(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return as_url(value) or super().convert(value, param, ctx)
+
+
+PATH = _LocalPath(path_type=Path)
+DATASET = _PathOrUrl(path_type=Path)
+
+
+class _NotEmpty(click.ParamType):
+    """Text. An empty one is likely from a variable that is not set."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return str(value) or self.fail(f"the {self.name} is empty", param, ctx)
+
+
+# The type and help of each of the SourceOptions.
+SOURCE_FLAGS: dict[str, tuple[click.ParamType, str]] = {
     "layout": (click.Choice(LAYOUTS, case_sensitive=False), "The database's layout, if not as recognised."),
     "pixel_order": (click.Choice(PIXEL_ORDERS, case_sensitive=False), "The order of a raw Datum's pixels."),
     "resolution": (click.IntRange(1, 2**31), "Which of a StyleGAN2 database's resolutions to take."),
+    "masks": (_NotEmpty("path"), "A folder or database with a mask for each image, under the same name."),
+    "targets": (_NotEmpty("path"), "Likewise, with an image of the same size or a whole multiple."),
+    "match": (_NotEmpty("form:form"), "An image's name and its partner's, if they differ: '{}x4:{}'."),
+    "unpaired": (
+        click.Choice(UNPAIRED),
+        "Stop at an image without a partner (the default), or leave it out.",
+    ),
 }
+PARTNER_FLAGS = ("masks", "targets", "match", "unpaired")
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 workers_option = click.option("--workers", type=WORKERS, help="Processes to use.  [default: one a core]")
@@ -40,15 +75,16 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def reading_options(command: Callable) -> Callable:
-    """Adds the flags of READING, which reach the command as one argument, `reading`."""
+def source_flags(command: Callable, names: Collection[str] = SOURCE_FLAGS) -> Callable:
+    """Adds these flags of SOURCE_FLAGS, which reach the command as one argument, `source_options`."""
 
     @functools.wraps(command)
     def gathered(**arguments: Any) -> Any:
-        reading = Reading(**{name: arguments.pop(name) for name in READING})
-        return command(reading=reading, **arguments)
+        source_options = SourceOptions(**{name: arguments.pop(name) for name in names})
+        return command(source_options=source_options, **arguments)
 
-    for name, (kind, text) in reversed(READING.items()):
+    for name in reversed(list(names)):
+        kind, text = SOURCE_FLAGS[name]
         click.option(flag_of(name), type=kind, help=text)(gathered)
     return gathered
 

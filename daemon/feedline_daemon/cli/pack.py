@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from feedline import DatasetError
-from feedline._op_base import MAX_SIDE
+from feedline.ops.arguments import MAX_SIDE
+from feedline_daemon.common.progress import progress_bar
+from feedline_daemon.common.sizes import human_bytes
+from feedline_daemon.store.sources.options import SourceOptions
 
-from ..progress import progress_bar
-from ..sizes import human_bytes
-from ..store.foreign.options import Reading
 from .console import say
-from .options import PATH, Size, max_pixels_option, reading_options, workers_option
+from .options import DATASET, PARTNER_FLAGS, PATH, Size, max_pixels_option, source_flags, workers_option
 
 if TYPE_CHECKING:
-    from ..pack.source import Source
+    from feedline_daemon.pack.source import Source
 
 _COMMON = [
     click.option(
@@ -42,7 +41,10 @@ _COMMON = [
     max_pixels_option,
 ]
 _classes_from = click.option(
-    "--classes-from", type=PATH, metavar="DATASET", help="Number classes as it does."
+    "--classes-from",
+    type=DATASET,
+    metavar="DATASET|FILE",
+    help="Number classes as it does; a file has a name on each line.",
 )
 
 
@@ -51,10 +53,10 @@ def packs(read_source: Callable[..., "Source"]) -> Callable:
 
     @functools.wraps(read_source)
     def command(out: Path, on_error: str, shuffle: bool, seed: int, **arguments: Any) -> None:
-        from ..pack.images import ImageOptions
-        from ..pack.packing import PackOptions
-        from ..pack.reencoding import Changes
-        from ..store.staging import refuse_existing
+        from feedline_daemon.pack.images import ImageOptions
+        from feedline_daemon.pack.packing import PackOptions
+        from feedline_daemon.pack.reencoding import Changes
+        from feedline_daemon.store.io.partial_directory import refuse_existing
 
         changes = Changes(*map(arguments.pop, ("resize", "pad", "quality", "raw")))
         if changes.raw and changes.quality:
@@ -74,36 +76,45 @@ def packs(read_source: Callable[..., "Source"]) -> Callable:
 
 
 def _run(source: "Source", out: Path, options: Any) -> None:
-    from ..pack import packing
+    from feedline_daemon.pack import classes, images, large_photos, packing
 
     skipped: list[str] = []
+    noted: dict[str, tuple[str, int]] = {}  # for each note, its first image and how many have it
+
+    def on_note(origin: str, note: str) -> None:
+        first, count = noted.get(note, (origin, 0))
+        noted[note] = first, count + 1
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
-    for note in source.notes:
+    notes = source.notes + packing.change_notes(source, options.images.changes)
+    for note in notes + (classes.neighbour_notes(source.classes, out) if source.classes else []):
         say(f"note: {note}", err=True)
     try:
         with progress_bar("packing", source.count) as advance:
-            packed = packing.pack(source, out, options, on_entry=advance, on_skip=skipped.append)
+            packed = packing.pack(
+                source, out, options, on_entry=advance, on_skip=skipped.append, on_note=on_note
+            )
     finally:
         for fault in skipped:
             say(f"skipped {fault}", err=True)
+    for note, (first, count) in noted.items():
+        if note == large_photos.LARGE_PHOTO and large_photos.are_rare(count, packed.records):
+            continue
+        say(f"note: {first}{f' and {count - 1:,} more' * (count > 1)}: {note}", err=True)
     size = human_bytes(sum(packed.field_bytes.values()) + packed.seek_bytes)
-    classes = f" in {len(packed.classes):,} classes" if packed.classes else ""
+    if images.HAS_COPY in noted:
+        size += f", of which copies and seek indexes take {human_bytes(packed.seek_bytes)}"
+    in_classes = f" in {sum(map(bool, packed.classes)):,} classes" if packed.classes else ""
     sequences = f" as {packed.sequences:,} sequence(s)" if packed.sequences else ""
     left_out = f"; {len(skipped):,} skipped" if skipped else ""
-    say(f"packed {packed.records:,} records{classes}{sequences} into {out} ({size}){left_out}")
+    say(f"packed {packed.records:,} records{in_classes}{sequences} into {out} ({size}){left_out}")
     say("fields: " + ", ".join(f"{field.name} ({field.describe()})" for field in packed.fields))
 
 
-def _classes_of(dataset: Path | None) -> list[str] | None:
-    from ..store.opening import open_store
+def _classes_of(path: Path | str | None) -> list[str] | None:
+    from feedline_daemon.pack.classes import read_classes
 
-    if dataset is None:
-        return None
-    if not (classes := open_store(dataset).manifest.classes):
-        raise DatasetError(
-            f"{dataset} has no class names; integer labels keep their values without --classes-from"
-        )
-    return classes
+    return read_classes(path) if path else None
 
 
 @click.group()
@@ -114,12 +125,13 @@ def pack() -> None:
 @pack.command()
 @click.argument("src", type=PATH)
 @_classes_from
+@functools.partial(source_flags, names=PARTNER_FLAGS)
 @packs
-def folder(src: Path, classes_from: Path | None) -> "Source":
+def folder(src: Path, classes_from: Path | str | None, source_options: SourceOptions) -> "Source":
     """Pack the images under SRC, with a class for each subfolder."""
-    from ..pack.folder import read_folder
+    from feedline_daemon.pack.folder import read_folder
 
-    return read_folder(src, _classes_of(classes_from))
+    return read_folder(src, _classes_of(classes_from), source_options)
 
 
 @pack.command("list")
@@ -135,23 +147,42 @@ def folder(src: Path, classes_from: Path | None) -> "Source":
     help="By default numbers keep their values, and anything else is a class name.",
 )
 @click.option("--label-separator", metavar="TEXT", help="What separates several labels in one cell.")
+@click.option("--missing-label", metavar="VALUE", help="The label that an empty cell stands for.")
+@click.option("--keep-spaces", is_flag=True, help="Keep the spaces around a text label.")
+@click.option(
+    "--quotes",
+    type=click.Choice(["auto", "csv", "keep"]),
+    default="auto",
+    help="Whether quotation marks enclose cells, as in CSV, or are text.",
+)
 @click.option("--encoding", default="utf-8-sig", help="The lists' encoding.  [default: UTF-8]")
 @_classes_from
 @packs
-def list_(files: tuple[Path, ...], classes_from: Path | None, **options: Any) -> "Source":
+def list_(files: tuple[Path, ...], classes_from: Path | str | None, **options: Any) -> "Source":
     """Pack the images that lists name: `path label` lines, MXNet's .lst, CSV, TSV or JSON Lines."""
-    from ..pack.lists.listing import ListOptions, read_lists
+    from feedline_daemon.pack.lists.listing import ListOptions, read_lists
 
     return read_lists(files, ListOptions(**options), _classes_of(classes_from))
+
+
+@pack.command()
+@click.argument("file", metavar="JSON", type=PATH)
+@click.option("--root", type=PATH, help="The folder of the images.  [default: the JSON's own]")
+@packs
+def coco(file: Path, root: Path | None) -> "Source":
+    """Pack the images of a COCO JSON file, with their boxes, labels, masks and keypoints."""
+    from feedline_daemon.pack.coco.reading import read_coco
+
+    return read_coco(file, root)
 
 
 @pack.command()
 @click.argument("src", type=PATH)
 @_classes_from
 @packs
-def frames(src: Path, classes_from: Path | None) -> "Source":
+def frames(src: Path, classes_from: Path | str | None) -> "Source":
     """Pack each folder of images under SRC as a sequence: SRC/[class/]sequence/frame."""
-    from ..pack.frames import read_frames
+    from feedline_daemon.pack.frames import read_frames
 
     return read_frames(src, _classes_of(classes_from))
 
@@ -167,9 +198,9 @@ def frames(src: Path, classes_from: Path | None) -> "Source":
 )
 @_classes_from
 @packs
-def arrays(file: Path, classes_from: Path | None, **options: Any) -> "Source":
+def arrays(file: Path, classes_from: Path | str | None, **options: Any) -> "Source":
     """Pack the rows of an array in a .npy, .npz or HDF5 file."""
-    from ..pack.arrays.labelled import read_arrays
+    from feedline_daemon.pack.arrays.labelled import read_arrays
 
     return read_arrays(file, classes=_classes_of(classes_from), **options)
 
@@ -185,17 +216,40 @@ def arrays(file: Path, classes_from: Path | None, **options: Any) -> "Source":
 @packs
 def hdf5(file: Path, groups: str, fields: str) -> "Source":
     """Pack each matching group of an HDF5 file as a sequence of aligned rows."""
-    from ..pack.arrays.groups import read_groups
+    from feedline_daemon.pack.arrays.groups import read_groups
 
     return read_groups(file, groups, fields)
 
 
-@pack.command("lmdb")
-@click.argument("src", type=PATH)
-@reading_options
+@pack.command()
+@click.argument("paths", metavar="SRC...", type=PATH, nargs=-1, required=True)
 @packs
-def lmdb_(src: Path, reading: Reading) -> "Source":
-    """Repack an LMDB database of any known layout, or a dataset."""
-    from ..pack.repack import read_store
+def webdataset(paths: tuple[Path, ...]) -> "Source":
+    """Pack WebDataset archives, compressed or not: files, folders, globs or 'name-{000..331}.tar'."""
+    from feedline_daemon.pack.webdataset import read_webdataset
 
-    return read_store(src, reading)
+    return read_webdataset(paths)
+
+
+@pack.command()
+@click.argument("paths", metavar="SRC...", type=PATH, nargs=-1, required=True)
+@packs
+def parquet(paths: tuple[Path, ...]) -> "Source":
+    """Pack Parquet or Arrow files, such as Hugging Face's, with a field for each column."""
+    from feedline_daemon.store.sources.arrow.files import require_pyarrow
+
+    require_pyarrow(paths[0])
+    from feedline_daemon.pack.parquet import read_tables
+
+    return read_tables(paths)
+
+
+@pack.command("lmdb")
+@click.argument("src", type=DATASET)
+@source_flags
+@packs
+def lmdb_(src: Path | str, source_options: SourceOptions) -> "Source":
+    """Repack an LMDB database of any known layout, or a dataset, also from its URL."""
+    from feedline_daemon.pack.repack import read_store
+
+    return read_store(src, source_options)

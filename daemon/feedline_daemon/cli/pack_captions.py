@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .options import PATH
+from .options import DATASET, PATH
 from .pack import packs
 
 if TYPE_CHECKING:
-    from ..pack.source import Source
+    from feedline_daemon.pack.source import Source
 
 
 @click.command()
@@ -32,12 +32,12 @@ if TYPE_CHECKING:
 @click.option(
     "--vocabulary-splits", metavar="A,B,...", help="The splits whose words count.  [default: train,restval]"
 )
-@click.option("--vocabulary-from", type=PATH, metavar="DATASET", help="Number words as it does.")
+@click.option("--vocabulary-from", type=DATASET, metavar="DATASET", help="Number words as it does.")
 @click.option("--labels", type=PATH, metavar="HDF5", help="The prepared form's file of word ids.")
 @click.option("--images", type=PATH, metavar="HDF5", help="The prepared form's file of pixels.")
 @packs
 def captions(files: tuple[Path, ...], **options: Any) -> "Source":
     """Pack images with captions: COCO JSON, Karpathy splits, or prepared JSON with HDF5."""
-    from ..pack.captions.reading import CaptionOptions, read_captions
+    from feedline_daemon.pack.captions.reading import CaptionOptions, read_captions
 
     return read_captions(files, CaptionOptions(**options))

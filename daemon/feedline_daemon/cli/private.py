@@ -1,17 +1,22 @@
 """The program behind `feedline.local`: orders come on standard input, and one report goes back."""
 
+import contextlib
+import fcntl
 import json
 import logging
 import os
 import shutil
 import sys
 
-from feedline import FeedlineError, _wire
+import msgspec
 
-from ..processes import usable_cores
-from ..serve import config
-from ..serve.settings import Settings
-from ..serve.supervisor import Supervisor
+from feedline import FeedlineError
+from feedline.protocol import answers
+from feedline_daemon.common.processes import usable_cores, usable_memory
+from feedline_daemon.serve import config
+from feedline_daemon.serve.settings import PrivateSettings, Settings
+from feedline_daemon.serve.supervisor import Supervisor
+
 from .console import start_logging
 
 
@@ -37,11 +42,17 @@ class _Owner:
 
 
 def _settings(orders: dict) -> Settings:
-    given = orders["settings"]
-    given["decoders"] = given["decoders"] or usable_cores(
-        orders["sharing_ranks"], own_affinity=orders["own_cores"]
+    given, sharing = orders["settings"], orders["sharing_ranks"]
+    cores = usable_cores(sharing, own_affinity=orders["own_cores"])
+    # A released client sends no "cores".
+    given["decoders"] = given["decoders"] or min(cores, orders.get("cores") or cores)
+    if given.get("memory") is None:
+        given["memory"] = max(usable_memory() // 2 // sharing, 1 << 20)
+    settings = config.from_table({key: value for key, value in given.items() if value is not None})
+    folder = orders["directory"] if orders.get("takes_code") else None
+    return PrivateSettings(
+        **msgspec.structs.asdict(settings), owners_folder=folder, takes_holds=orders.get("takes_holds", False)
     )
-    return config.from_table({key: value for key, value in given.items() if value is not None})
 
 
 def main() -> None:
@@ -49,6 +60,9 @@ def main() -> None:
     owner = _Owner(orders["owner"])
     start_logging(logging.ERROR)
     os.environ.pop("NOTIFY_SOCKET", None)  # that is the owner's line to systemd
+
+    with contextlib.suppress(OSError):  # systemd's cleaning of /tmp spares a locked folder, however old
+        fcntl.flock(os.open(orders["directory"], os.O_RDONLY), fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     def watch_owner() -> None:
         owner.tell("")
@@ -62,7 +76,7 @@ def main() -> None:
         supervisor.on_started = lambda: owner.tell(json.dumps({"type": "started"}))
         supervisor.run()
     except FeedlineError as error:
-        if not owner.tell(json.dumps(_wire.error_message(error))):
+        if not owner.tell(json.dumps(answers.Failed.of(error).to_wire())):
             logging.error("%s", error)
         sys.exit(1)
     finally:

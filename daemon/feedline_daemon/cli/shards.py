@@ -4,14 +4,15 @@ from pathlib import Path
 
 import click
 
-from ..sizes import human_bytes
-from ..store.foreign.options import Reading
+from feedline_daemon.common.sizes import human_bytes
+from feedline_daemon.store.sources.options import SourceOptions
+
 from .console import console, say, say_json, shorten, table
-from .options import PATH, Size, json_flag, reading_options
+from .options import DATASET, Size, json_flag, source_flags
 
 
 @click.command(context_settings={"show_default": True})
-@click.argument("path", type=PATH)
+@click.argument("path", type=DATASET)
 @click.option(
     "--nodes", type=click.IntRange(1, 1 << 16), required=True, help="The number of trainer machines."
 )
@@ -25,9 +26,9 @@ from .options import PATH, Size, json_flag, reading_options
 @click.option("--node", type=click.IntRange(0), help="Show this node alone.")
 @click.option("--files", is_flag=True, help="List the files that --node needs, for `rsync --files-from`.")
 @json_flag
-@reading_options
+@source_flags
 def shards(
-    path: Path,
+    path: Path | str,
     nodes: int,
     partition: str,
     seed: int,
@@ -37,12 +38,12 @@ def shards(
     node: int | None,
     files: bool,
     as_json: bool,
-    reading: Reading,
+    source_options: SourceOptions,
 ) -> None:
     """Show the shards, records and bytes that each node reads in an epoch."""
-    from ..plan.shuffle import ChunkShuffle, chunking
-    from ..store.opening import open_store
-    from ..survey import assignment
+    from feedline_daemon.inspection import assignment
+    from feedline_daemon.plan.shuffle import ChunkShuffle, chunking
+    from feedline_daemon.store.opening import open_store
 
     if files and (node is None or as_json):
         raise click.UsageError(
@@ -50,9 +51,9 @@ def shards(
         )
     if node is not None and node >= nodes:
         raise click.UsageError(f"--node must be from 0 to {nodes - 1}")
-    store = open_store(path, reading)
+    store = open_store(path, source_options)
     records = store.manifest.records
-    sizes = chunking(records, store.manifest.mean_record_bytes, chunk_bytes, None)
+    sizes = chunking(records, store.manifest.mean_record_bytes, chunk_bytes, None, store.manifest.shuffle)
     order = ChunkShuffle(records, shuffle, seed, *sizes, pinned=partition == "pinned")
     report = assignment.describe(store, order, epoch, nodes)
     if node is not None:

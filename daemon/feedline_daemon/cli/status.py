@@ -12,16 +12,17 @@ from rich.live import Live
 from rich.text import Text
 
 import feedline
-from feedline._endpoints import endpoint_list, resolve
+from feedline.protocol.endpoints import endpoint_list, resolve
+from feedline_daemon.common.sizes import human_bytes
+from feedline_daemon.common.terminal import printable
 
-from ..sizes import human_bytes
-from ..terminal import printable
 from .console import console, say_json, shorten, table
 from .options import PATH, Endpoint, json_flag
 
 Report = dict[str, Any]
 
 _WATCH_SECONDS = 1.0
+_STARTING = "the daemon is still starting"
 _SECTIONS: dict[str, dict[str, Callable[[Report], object]]] = {
     "datasets": {key: lambda row, key=key: row[key] for key in ("name", "records", "layout", "path")},  # type: ignore[misc]
     "streams": {
@@ -59,6 +60,12 @@ def _parts(report: Report) -> Iterator[RenderableType]:
             yield from ("", name.title(), table(list(columns), rows))
     sizes = {name.removesuffix("_bytes"): human_bytes(size) for name, size in report["memory"].items()}
     yield ""
+    if remote := report.get("object_store"):  # a released daemon does not send it
+        reads = remote["cache_hits"] + remote["cache_misses"]
+        yield line(
+            f"Object store: {human_bytes(remote['bytes'])} in {remote['requests']:,} requests, "
+            f"{remote['retries']:,} retries; {remote['cache_hits']:,} of {reads:,} reads hit the cache"
+        )
     yield line(
         "Memory: heap {heap}; batches {batch} of {batch_limit}; mapped page cache {page_cache}".format(
             **sizes
@@ -73,7 +80,7 @@ def _ask(feed: feedline.Feed) -> Report:
         return {"healthy": False, "problems": [str(error)]}
 
 
-def _survey(feeds: list[feedline.Feed]) -> tuple[Report, RenderableType]:
+def _ask_all(feeds: list[feedline.Feed]) -> tuple[Report, RenderableType]:
     """As JSON and for people. Several daemons are listed under `daemons`."""
     with ThreadPoolExecutor(min(len(feeds), 64)) as pool:
         reports = list(pool.map(_ask, feeds))
@@ -88,7 +95,7 @@ def _survey(feeds: list[feedline.Feed]) -> tuple[Report, RenderableType]:
 def _watch(feeds: list[feedline.Feed], as_json: bool) -> None:
     with Live(console=console(), auto_refresh=False) as live:
         while True:
-            report, shown = _survey(feeds)
+            report, shown = _ask_all(feeds)
             if as_json:
                 say_json(report, indent=None)
             elif live.console.is_terminal:
@@ -111,9 +118,12 @@ def _watch(feeds: list[feedline.Feed], as_json: bool) -> None:
 @click.option(
     "--timeout", type=click.FloatRange(0.1, 3600), default=5.0, show_default=True, help="Seconds to wait."
 )
+@click.option("--allow-starting", is_flag=True, help="Exit with 0 also while a daemon starts or indexes.")
 @click.option("--key", type=PATH, help="This client's secret key file.  [default: $FEEDLINE_KEY]")
 @click.option("--server-key", help="The daemon's public key, or its file.  [default: $FEEDLINE_SERVER_KEY]")
-def status(endpoints: tuple[str, ...], as_json: bool, watch: bool, **connection: Any) -> None:
+def status(
+    endpoints: tuple[str, ...], as_json: bool, watch: bool, allow_starting: bool, **connection: Any
+) -> None:
     """Show what limits the trainers, and each daemon's streams and workers. Exits with 1 if one is unwell."""
     addresses = [address for endpoint in endpoint_list(endpoints or None) for address in resolve(endpoint)]
     feeds = [feedline.connect(address, **connection) for address in addresses]
@@ -121,11 +131,12 @@ def status(endpoints: tuple[str, ...], as_json: bool, watch: bool, **connection:
         with contextlib.suppress(KeyboardInterrupt):
             _watch(feeds, as_json)
         return
-    report, shown = _survey(feeds)
+    report, shown = _ask_all(feeds)
     if as_json:
         say_json(report)
     if "pid" not in report and "daemons" not in report:
         raise feedline.DaemonError(report["problems"][0])
     if not as_json:
         console().print(shown)
-    raise SystemExit(not report["healthy"])
+    problems = {problem for each in report.get("daemons", [report]) for problem in each["problems"]}
+    raise SystemExit(not (report["healthy"] or (allow_starting and problems == {_STARTING})))

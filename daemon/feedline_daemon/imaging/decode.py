@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from .. import rawimage
-from . import kernel
+from feedline_daemon.common import raw_image
+
+from .codecs import decode_stored
 from .header import BadImage as BadImage
 from .header import check_pixel_count, read_header
 from .kernel import Buffer
 from .limits import DEFAULT_MAX_PIXELS
-from .opencv import decode_stored
 from .orientation import upright
+from .seek_index import NO_INDEX, stored_indexes
 
 
 def decode_image(data: Buffer, *, exif: bool = True, max_pixels: int = DEFAULT_MAX_PIXELS) -> np.ndarray:
     """Decode an image of any known format to contiguous HWC RGB uint8, or raise BadImage."""
     data = bytes(data)
-    if data.startswith(rawimage.MAGIC):
+    if data.startswith(raw_image.MAGIC):
         pixels = raw_pixels(data, max_pixels)
         return pixels.repeat(3 // pixels.shape[2], axis=2)
     header = read_header(data, max_pixels)
@@ -24,29 +25,22 @@ def decode_image(data: Buffer, *, exif: bool = True, max_pixels: int = DEFAULT_M
 
 
 def check_image(data: Buffer, *, max_pixels: int = DEFAULT_MAX_PIXELS) -> bytes:
-    """Raise BadImage unless the image decodes. Return its seek index, or b"" where it can have none.
-
-    A stored seek index is one byte of EXIF orientation (1 to 8), then the kernel's index.
-    """
+    """Raise BadImage unless the image decodes. Return its stored seek index, or b"" if it can have none."""
     data = bytes(data)
-    if data.startswith(rawimage.MAGIC):
+    if data.startswith(raw_image.MAGIC):
         raw_pixels(data, max_pixels)
         return b""
-    header = read_header(data, max_pixels)
-    expected = decode_stored(data, header)
-    index = kernel.build_index(data) if header.format == "JPEG" else None
-    if index is None:
-        return b""
-    decoded = kernel.decode(data, index)
-    if decoded is None or not np.array_equal(decoded, expected):
-        return b""
-    return bytes([header.orientation]) + index
+    (index,) = stored_indexes([data], max_pixels)
+    if index not in (b"", NO_INDEX):
+        return index
+    decode_stored(data, read_header(data, max_pixels))
+    return b""
 
 
 def raw_pixels(cell: bytes, max_pixels: int) -> np.ndarray:
     """A view of a raw cell as HWC, with 1 or 3 channels."""
     try:
-        pixels = rawimage.decode(cell)
+        pixels = raw_image.decode(cell)
     except ValueError as error:
         raise BadImage("the raw pixels do not match their header") from error
     height, width, channels = pixels.shape

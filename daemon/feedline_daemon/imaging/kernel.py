@@ -4,23 +4,39 @@ Every call releases the GIL, and is safe for any bytes, index and job values. do
 stages and the index format.
 """
 
+import math
+import platform
+import struct
 from collections.abc import Sequence
 from mmap import mmap
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from feedline_daemon.imaging import _kernel
+from . import _kernel
+
+# Goes up, here and in native/module.c, with any change to what crosses between Python and C or what it means.
+# A stale build would otherwise ignore a new field that fits in the padding of `JOB`.
+ABI = 6
+
+if (_built_abi := getattr(_kernel, "ABI", "none")) != ABI:
+    raise ImportError(
+        f"the compiled kernel {_kernel.__file__} is stale: its ABI number is {_built_abi}, and this code "
+        f"needs {ABI}. In a checkout, run `python setup.py build_ext --inplace --force`; "
+        "otherwise install feedline again"
+    )
 
 Buffer: TypeAlias = bytes | bytearray | memoryview | mmap | np.ndarray
+PixelFormat: TypeAlias = tuple[bool, int, int, Sequence[float], Sequence[float]]
 
 # One image to render. The layout is that of `Job` in native/render.h.
 JOB = np.dtype(
     [
         ("source", "i4"),  # position in `sources`
-        ("offset", "i8"),  # the JPEG, or packed HWC uint8 pixels, in that buffer
+        ("index_source", "i4"),
+        ("offset", "i8"),  # the JPEG, or packed HWC uint8 pixels, in its buffer
         ("length", "i8"),
-        ("index_offset", "i8"),  # the seek index, in the same buffer
+        ("index_offset", "i8"),  # the seek index, in its buffer
         ("index_length", "i8"),  # 0 means raw pixels
         ("height", "i4"),  # of the source
         ("width", "i4"),
@@ -38,22 +54,40 @@ JOB = np.dtype(
         ("fill", "u1", (3,)),  # RGB
         ("flip_x", "u1"),  # mirror the window's result
         ("flip_y", "u1"),
+        ("filter", "u1"),  # of the resize: a position in FILTERS
+        ("draft", "u1"),  # a JPEG may be decoded at a reduced size
         ("out_offset", "i8"),  # bytes into `out`
     ],
     align=True,
 )
+_SOURCE_AND_CORNER = struct.Struct("2i4q5i")  # the fields of `JOB` up to "box_y"
+
+# As in native/filters.h. All are Pillow's, but the last, which is Hamming's without antialiasing.
+FILTERS = ("bilinear", "bicubic", "lanczos", "box", "hamming", "plain_hamming")
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)  # as in native/jitter.h
 
 # In the order of the enums in native/output.h.
 _COLORS = ("rgb", "bgr", "gray")
 _DTYPES = ("uint8", "float32", "float16")
+_WARP_FILTERS = ("nearest", "bilinear", "bicubic")  # as in native/warp.h
+_MOST_PIXELS = 1 << 32  # more than a JPEG can have
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
+def build_indexes(files: Sequence[Buffer], max_pixels: int) -> list[tuple[bytes, bytes] | None]:
+    """The seek index and the EXIF segment of each JPEG.
+
+    A file gets None if it is damaged, too large, outside the bound, or of a kind the kernel does not decode.
+    The index of a file of several scans holds a baseline copy, which the kernel decodes in its place.
+    """
+    return _kernel.build_indexes(tuple(files), min(max_pixels, _MOST_PIXELS))
+
+
 def build_index(jpeg: Buffer) -> bytes | None:
-    """The seek index of a JPEG, or None if the file is damaged or of a kind the kernel does not decode."""
-    return _kernel.build_index(jpeg)
+    """The seek index alone, for one file of any size."""
+    (built,) = build_indexes([jpeg], _MOST_PIXELS)
+    return built[0] if built else None
 
 
 def indexed_sizes(data: Buffer, index_offsets: np.ndarray, index_lengths: np.ndarray) -> np.ndarray:
@@ -68,43 +102,69 @@ def indexed_sizes(data: Buffer, index_offsets: np.ndarray, index_lengths: np.nda
     return sizes
 
 
-def render(
-    jobs: np.ndarray,
-    sources: Sequence[Buffer],
-    out: Buffer,
+def pixel_format(
     *,
     planar: bool,
     color: str = "rgb",
     dtype: str = "uint8",
     scale: Sequence[float] = (1, 1, 1),
     bias: Sequence[float] = (0, 0, 0),
-) -> np.ndarray:
-    """Crop, resize and flip each `JOB` into `out`, as CHW if `planar`, else HWC. Says which succeeded.
+) -> PixelFormat:
+    """Results are CHW if `planar`, else HWC.
 
     "gray" is one channel, rounded like Pillow's convert("L"), after the resize. A float `dtype` holds
     value * scale[c] + bias[c], computed in float32, with c in RGB order; gray uses c = 0.
+    """
+    if color not in _COLORS:
+        raise ValueError(f"color must be one of {_COLORS}, not {color!r}")
+    if dtype not in _DTYPES:
+        raise ValueError(f"dtype must be one of {_DTYPES}, not {dtype!r}")
+    scale, bias = _for_each_channel("scale", scale), _for_each_channel("bias", bias)
+    return planar, _COLORS.index(color), _DTYPES.index(dtype), scale, bias
+
+
+def render(jobs: np.ndarray, sources: Sequence[Buffer], out: Buffer, **format_options: Any) -> np.ndarray:
+    """`render_jobs`, with the arguments of `pixel_format`."""
+    return render_jobs(jobs, sources, out, pixel_format(**format_options))
+
+
+def render_jobs(jobs: np.ndarray, sources: Sequence[Buffer], out: Buffer, format: PixelFormat) -> np.ndarray:
+    """Crop, resize and flip each `JOB` into `out`. Says which succeeded.
 
     A job that fails writes nothing. Damage inside a JPEG's entropy data may give wrong pixels and no failure.
     """
     if jobs.dtype != JOB:
         raise TypeError(f"jobs must have the dtype kernel.JOB, not {jobs.dtype}")
-    if color not in _COLORS:
-        raise ValueError(f"color must be one of {_COLORS}, not {color!r}")
-    if dtype not in _DTYPES:
-        raise ValueError(f"dtype must be one of {_DTYPES}, not {dtype!r}")
     succeeded = np.zeros(jobs.size, np.bool_)
-    _kernel.render(
-        np.ascontiguousarray(jobs),
-        tuple(sources),
-        out,
-        succeeded,
-        planar,
-        _COLORS.index(color),
-        _DTYPES.index(dtype),
-        _for_each_channel("scale", scale),
-        _for_each_channel("bias", bias),
-    )
+    _kernel.render(np.ascontiguousarray(jobs), tuple(sources), out, succeeded, *format)
     return succeeded
+
+
+def render_pixels(
+    job: np.ndarray, pixels: np.ndarray, corner: tuple[int, int], out: Buffer, format: PixelFormat
+) -> bool:
+    """One job, whose source gives way to HWC `pixels` that begin at its (y, x) `corner`.
+
+    It runs for every pass of every edited image, so it goes round numpy's slow fields.
+    """
+    changed, succeeded = bytearray(job.tobytes()), bytearray(1)
+    *_, box_x, box_y = _SOURCE_AND_CORNER.unpack_from(changed)
+    source = 0, 0, 0, pixels.size, 0, 0, *pixels.shape
+    _SOURCE_AND_CORNER.pack_into(changed, 0, *source, box_x - corner[1], box_y - corner[0])
+    _kernel.render(changed, (np.ascontiguousarray(pixels),), out, succeeded, *format)
+    return bool(succeeded[0])
+
+
+def decode_box(
+    job: np.ndarray, sources: Sequence[Buffer], box: tuple[int, int, int, int]
+) -> np.ndarray | None:
+    """The HWC RGB pixels of `box` (x, y, width, height) in the source of a job that has no geometry yet."""
+    job = np.frombuffer(bytearray(job.tobytes()), JOB)
+    job["box_x"], job["box_y"], width, height = box
+    job["box_width"] = job["resized_width"] = job["window_width"] = width
+    job["box_height"] = job["resized_height"] = job["window_height"] = height
+    pixels = np.empty((height, width, 3), np.uint8)
+    return pixels if render(job, sources, pixels, planar=False)[0] else None
 
 
 def decode(jpeg: Buffer, index: Buffer, box: tuple[int, int, int, int] | None = None) -> np.ndarray | None:
@@ -125,11 +185,20 @@ def decode(jpeg: Buffer, index: Buffer, box: tuple[int, int, int, int] | None = 
     job["length"] = job["index_offset"] = jpeg_view.nbytes
     job["index_length"] = index_view.nbytes
     job["height"], job["width"], job["channels"] = height, width, 3
-    job["box_x"], job["box_y"] = x, y
-    job["box_width"] = job["resized_width"] = job["window_width"] = box_width
-    job["box_height"] = job["resized_height"] = job["window_height"] = box_height
+    return decode_box(job, [data], (x, y, box_width, box_height))
+
+
+def decode_png(
+    stream: Buffer, shape: tuple[int, int, int], box: tuple[int, int, int, int]
+) -> np.ndarray | None:
+    """The HWC RGB pixels of `box` (x, y, width, height), from the joined IDAT chunks of a plain 8-bit PNG.
+
+    `shape` is its height, width and channels. Gives None if any part of the stream is damaged or irregular.
+    """
+    height, width, channels = shape
+    x, y, box_width, box_height = box
     pixels = np.empty((box_height, box_width, 3), np.uint8)
-    return pixels if render(job, [data], pixels, planar=False)[0] else None
+    return pixels if _kernel.decode_png(stream, width, height, channels, x, y, pixels) else None
 
 
 def jitter(pixels: np.ndarray, changes: list[tuple[int, float]]) -> np.ndarray:
@@ -142,9 +211,49 @@ def jitter(pixels: np.ndarray, changes: list[tuple[int, float]]) -> np.ndarray:
     return pixels
 
 
+def warp(
+    pixels: np.ndarray, coefficients: Sequence[float], size: Sequence[int], filter: str, fill: Sequence[int]
+) -> np.ndarray:
+    """Pillow's affine `Image.transform` of HWC RGB uint8 pixels. `size` is the result's (height, width)."""
+    out = np.empty((*size, 3), np.uint8)
+    _kernel.warp(np.ascontiguousarray(pixels), out, coefficients, _WARP_FILTERS.index(filter), fill)
+    return out
+
+
+def blur(pixels: np.ndarray, radius: float) -> np.ndarray:
+    """Pillow's `GaussianBlur` of HWC RGB uint8 pixels, which it may overwrite."""
+    # Three boxes with fractional ends, whose variances add up to the square of the radius.
+    variance = radius * radius / 3
+    reach = (math.sqrt(12 * variance + 1) - 1) // 2
+    fraction = (2 * reach + 1) * (reach * (reach + 1) - 3 * variance) / (6 * (variance - (reach + 1) ** 2))
+    pixels = np.ascontiguousarray(pixels)
+    _kernel.blur(pixels, max(reach + fraction, 0))
+    return pixels
+
+
+def expand_runs(ids: np.ndarray, lengths: np.ndarray, size: tuple[int, int]) -> np.ndarray | None:
+    """`ids.repeat(lengths).reshape(size)` for uint8 lengths, or None if they add up to another size."""
+    out = np.empty(size, ids.dtype)
+    return out if _kernel.expand_runs(ids, lengths, ids.itemsize, out) else None
+
+
+def look_up_ids(
+    ids: np.ndarray, top: int, left: int, rows: np.ndarray, cols: np.ndarray, out: np.ndarray
+) -> None:
+    """Writes `plane[rows[:, None], cols]`, for an endless plane of zeros with `ids` at (top, left).
+
+    `rows` and `cols` are int64, and `out` is uint8 or uint16. All three are contiguous.
+    """
+    ids = np.ascontiguousarray(ids, out.dtype)
+    height, width = ids.shape
+    _kernel.look_up_ids(ids, out.itemsize, top, left, height, width, rows, cols, out)
+
+
 def vector_path() -> str:
-    """Which code runs: "avx2", or "portable" on other processors and under FEEDLINE_PORTABLE=1."""
-    return "avx2" if _kernel.uses_avx2() else "portable"
+    """Which code runs: "avx2", "neon", or "portable" on other processors and under FEEDLINE_PORTABLE=1."""
+    if not _kernel.uses_simd():
+        return "portable"
+    return "neon" if platform.machine() in ("aarch64", "arm64") else "avx2"
 
 
 def _for_each_channel(name: str, values: Sequence[float]) -> tuple[float, ...]:

@@ -10,15 +10,6 @@ FLIPS = np.array([(0, 0), (0, 0), (0, 1), (1, 1), (1, 0), (0, 0), (0, 1), (1, 1)
 
 
 def upright(stored: np.ndarray, orientation: int) -> np.ndarray:
-    return _flipped(stored.swapaxes(0, 1) if TRANSPOSES[orientation] else stored, orientation)
-
-
-def as_stored(picture: np.ndarray, orientation: int) -> np.ndarray:
-    """The inverse of `upright`."""
-    unflipped = _flipped(picture, orientation)
-    return unflipped.swapaxes(0, 1) if TRANSPOSES[orientation] else unflipped
-
-
-def _flipped(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    pixels = stored.swapaxes(0, 1) if TRANSPOSES[orientation] else stored
     flip_y, flip_x = FLIPS[orientation]
     return pixels[:: -1 if flip_y else 1, :: -1 if flip_x else 1]

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from .. import rawimage
-from ..signatures import is_image
-from ..store.fields import Field, make_field
-from ..store.values import Encoded, conform, describe, field_for
+from feedline_daemon.common import raw_image
+from feedline_daemon.common.image_signatures import is_image
+from feedline_daemon.imaging.pillow import pixels_of
+from feedline_daemon.store.schema import Field, make_field
+from feedline_daemon.store.values import Encoded, conform, describe, field_for
 
 
 def _plain(value: Any) -> Any:
@@ -21,15 +22,15 @@ def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "getbands"):
-        return np.asarray(value if value.mode == "L" else value.convert("RGB"))
+        return pixels_of(value)
     return np.asarray(value) if hasattr(value, "__array__") and not isinstance(value, str) else value
 
 
 def _as_image(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_as_image, value))
-    if rawimage.is_pixels(value):
-        return Encoded(rawimage.encode(value))
+    if raw_image.is_pixels(value):
+        return Encoded(raw_image.encode(value))
     if isinstance(value, np.ndarray) and value.dtype == np.uint8 and is_image(value.ravel()[:32].tobytes()):
         return Encoded(value.tobytes())
     if isinstance(value, bytes | bytearray | memoryview):

@@ -1,33 +1,20 @@
 """Writing a dataset from Python."""
 
-import contextlib
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
+from feedline import UsageError
+from feedline.protocol.urls import local_path
+from feedline_daemon.imaging.limits import DEFAULT_MAX_PIXELS
+from feedline_daemon.store.packed.shards import DEFAULT_SHARD_BYTES
+from feedline_daemon.store.packed.writer import StoreWriter
+from feedline_daemon.store.schema import Field
+from feedline_daemon.store.values import describe
 
-from feedline import BadRecordError, UsageError
-
-from ..imaging.decode import BadImage, check_image
-from ..imaging.limits import DEFAULT_MAX_PIXELS
-from ..store.fields import Field
-from ..store.shards import DEFAULT_SHARD_BYTES
-from ..store.values import describe
-from ..store.writer import StoreWriter
-from .conversion import Converter, as_column
-
-
-@contextlib.contextmanager
-def _blaming(record: int, name: str, value: Any = None) -> Iterator[None]:
-    try:
-        yield
-    except BadImage as error:
-        raise BadRecordError(f"record {record}, field {name!r}: {error}") from None
-    except ValueError as error:
-        hint = f"; if its length varies, pass ragged=[{name!r}]" if isinstance(value, np.ndarray) else ""
-        raise UsageError(f"record {record}, field {name!r}: {error}{hint}") from None
+from .annotated_records import AnnotatedRecords, roles_by_name
+from .checked_values import CheckedValues, names_in_order
 
 
 class DatasetWriter:
@@ -37,6 +24,12 @@ class DatasetWriter:
     image file. A uint8 array [height, width] or [height, width, 3], in RGB, is an image if its field is
     named in `images`. An array field has one shape, unless it is named in `ragged`: then its first length
     may vary.
+
+    These give fields a role, so that they follow the image through a stream's ops. `masks` hold ids, as
+    [height, width] or [n, height, width]: arrays, Pillow images, paths or files' bytes. `boxes` are [n, 4],
+    as x1, y1, x2, y2 in pixels. `keypoints` are [n, k, 3], as x, y, visibility, and `keypoint_pairs` change
+    places in a mirror image. `targets` are images of the image's size or a whole multiple. `objects` have
+    a value for each box, as `labels`, `iscrowd` and `area` do without being named.
 
     The dataset appears when the `with` block ends without an error, or on `close()`. A call that is
     refused changes nothing, so writing can go on.
@@ -50,17 +43,30 @@ class DatasetWriter:
         vocabulary: Sequence[str] | None = None,
         images: Collection[str] = ("image",),
         ragged: Collection[str] = (),
+        masks: Collection[str] = (),
+        boxes: Collection[str] = (),
+        keypoints: Collection[str] = (),
+        targets: Collection[str] = (),
+        objects: Collection[str] = (),
+        keypoint_pairs: Sequence[tuple[int, int]] | None = None,
         shard_bytes: int = DEFAULT_SHARD_BYTES,
         max_pixels: int = DEFAULT_MAX_PIXELS,
     ) -> None:
         self._names = {
-            "classes": None if classes is None else list(map(str, classes)),
-            "vocabulary": None if vocabulary is None else list(map(str, vocabulary)),
+            "classes": names_in_order("classes", classes),
+            "vocabulary": names_in_order("vocabulary", vocabulary),
         }
-        self._converter = Converter(images, ragged)
-        self._max_pixels = max_pixels
+        self._checked = CheckedValues(images, ragged, len(self._names["classes"] or ()), max_pixels)
+        roles = roles_by_name(
+            {"mask": masks, "boxes": boxes, "keypoints": keypoints, "target": targets, "objects": objects}
+        )
+        self._annotated = None
+        if roles or keypoint_pairs is not None:
+            self._annotated = AnnotatedRecords(roles, keypoint_pairs, self._checked, max_pixels)
         self._fields: dict[str, Field] = {}
-        self._store: StoreWriter | None = StoreWriter(Path(path), shard_bytes=shard_bytes)
+        self._store: StoreWriter | None = StoreWriter(
+            Path(local_path(path, "a new dataset")), shard_bytes=shard_bytes
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -76,14 +82,18 @@ class DatasetWriter:
         store, self._store = self._store, None
         if store:
             with store:
-                store.finish(**self._names)
+                store.finish(**self._names, **(self._annotated.finish(store) if self._annotated else {}))
 
     def write(self, record: Mapping[str, Any] | None = None, /, **values: Any) -> None:
         """Add one record, given as a mapping or as keywords."""
         store = self._open_store(for_sequence=False)
+        given = self._named(store, record, values)
+        if self._annotated:
+            self._write_annotated(store, self._annotated, [given])
+            return
         fields, stored, seek_indexes = {}, {}, {}
-        for name, value in self._named(store, record, values).items():
-            fields[name], stored[name], seek_indexes[name] = self._convert(
+        for name, value in given.items():
+            fields[name], stored[name], seek_indexes[name] = self._checked.value(
                 store.records, name, self._fields.get(name), value
             )
         self._declare(store, fields)
@@ -133,22 +143,21 @@ class DatasetWriter:
             self._fields = fields
             store.declare(list(fields.values()))
 
-    def _convert(self, record: int, name: str, field: Field | None, value: Any) -> tuple[Field, Any, bytes]:
-        """The field, the value to store, and its seek index."""
-        seek_index = b""
-        with _blaming(record, name, value):
-            field, stored = self._converter.value(name, field, value)
-            if field.kind == "image":
-                for image in stored if field.many else [stored]:
-                    seek_index = check_image(image, max_pixels=self._max_pixels)
-        return field, stored, seek_index
+    def _write_annotated(
+        self, store: StoreWriter, annotated: AnnotatedRecords, rows: list[dict[str, Any]]
+    ) -> None:
+        records, fields = [], self._fields
+        for number, row in enumerate(rows, store.records):
+            records.append(annotated.check(number, fields, row))
+            fields = records[-1].fields
+        self._declare(store, fields)
+        for record in records:
+            store.append(record.stored, record.seek_indexes)
+            annotated.note_written(record)
 
     def _write_columns(self, store: StoreWriter, given: dict[str, Any]) -> int:
         """Returns the number of records. All are checked before any is stored."""
-        columns = {}
-        for name, values in given.items():
-            with _blaming(store.records, name):
-                columns[name] = as_column(values)
+        columns = {name: self._checked.column(store.records, name, values) for name, values in given.items()}
         lengths = {name: len(column) for name, column in columns.items()}
         if min(lengths.values()) != (count := max(lengths.values())):
             raise UsageError(
@@ -156,19 +165,21 @@ class DatasetWriter:
             )
         if not count:
             return 0
+        if self._annotated:
+            rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+            self._write_annotated(store, self._annotated, rows)
+            return count
         fields: dict[str, Field] = {}
         stored: dict[str, Any] = {}
         seek_indexes: dict[str, list[bytes]] = {}
         for name, column in columns.items():
             field = self._fields.get(name)
-            with _blaming(store.records, name):
-                bulk = self._converter.in_bulk(name, field, column)
-            if bulk:
+            if bulk := self._checked.in_bulk(store.records, name, field, column):
                 fields[name], stored[name] = bulk
                 continue
             stored[name], seek_indexes[name] = [], []
             for record, value in enumerate(column, store.records):
-                field, converted, seek_index = self._convert(record, name, field, value)
+                field, converted, seek_index = self._checked.value(record, name, field, value)
                 fields[name] = field
                 stored[name].append(converted)
                 seek_indexes[name].append(seek_index)

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from .folder import find_images, source_of_images
-from .source import Sequences, Source
+from .source import Source, SourceSequences
 
 
 def _natural(name: str) -> tuple[list[str | int], str]:
@@ -23,5 +23,5 @@ def read_frames(folder: Path, classes: list[str] | None = None) -> Source:
     paths, notes = find_images(folder)
     paths.sort(key=_place)
     source = source_of_images(folder, paths, notes, classes, depth=2)
-    source.sequences = Sequences.of_lengths(Counter(path.rpartition("/")[0] or "." for path in paths))
+    source.sequences = SourceSequences.of_lengths(Counter(path.rpartition("/")[0] or "." for path in paths))
     return source

@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 
 from feedline import ops
-
-from .. import rawimage
-from ..imaging.decode import BadImage, decode_image
-from ..imaging.pipeline import Pipeline, Unfit
+from feedline_daemon.common import raw_image
+from feedline_daemon.imaging.decode import BadImage, decode_image
+from feedline_daemon.transform.pipeline import Pipeline
+from feedline_daemon.transform.render.recording import Unfit
+from feedline_daemon.transform.render.renderer import Renderer
 
 _DEFAULT_QUALITY = 95
 
@@ -30,16 +31,16 @@ def _reshaped(pixels: np.ndarray, changes: Changes, max_pixels: int) -> np.ndarr
         steps = [ops.Resize(None, max_size=side), ops.CenterCrop(side)]
     elif changes.resize:
         steps = [ops.Resize(changes.resize)]
-    cell = np.frombuffer(rawimage.encode(pixels), np.uint8)
-    pipeline = Pipeline(steps, layout="nhwc", color="rgb", exif=False, max_pixels=max_pixels)
+    cell = np.frombuffer(raw_image.encode(pixels), np.uint8)
+    pipeline = Pipeline(steps, exif=False, max_pixels=max_pixels)
     try:
-        pending = pipeline.run(cell, np.array([[0, len(cell), 0, 0]]), np.zeros(1, np.uint64))
+        renderer = Renderer.of(pipeline, cell, np.array([[0, len(cell), 0, 0]]), np.zeros(1, np.uint64))
     except Unfit as error:
         raise BadImage(str(error)) from None
-    out = np.empty((1, *pending.row_shape(0)), np.uint8)
-    pending.write(out)
-    if pending.failed:
-        raise BadImage(pending.failed[0])
+    out = np.empty((1, *renderer.row_shape(0)), np.uint8)
+    renderer.write(out)
+    if renderer.failed:
+        raise BadImage(renderer.failed[0])
     return out[0]
 
 
@@ -53,8 +54,8 @@ def apply(cell: bytes, changes: Changes, max_pixels: int) -> bytes:
         return cell
     if (pixels == pixels[:, :, :1]).all():
         pixels = pixels[:, :, :1]
-    if changes.raw or (changes.quality is None and cell.startswith(rawimage.MAGIC)):
-        return rawimage.encode(pixels)
+    if changes.raw or (changes.quality is None and cell.startswith(raw_image.MAGIC)):
+        return raw_image.encode(pixels)
     is_lossy = changes.quality is not None or cell.startswith(b"\xff\xd8")
     settings = [cv2.IMWRITE_JPEG_QUALITY, changes.quality or _DEFAULT_QUALITY] if is_lossy else []
     succeeded, encoded = cv2.imencode(".jpg" if is_lossy else ".png", pixels[:, :, ::-1], settings)

@@ -1,88 +1,111 @@
-"""Building the JPEG seek index of somebody else's LMDB, into the user's cache."""
+"""Making the missing seek indexes of a source that is served in place, ahead of its first epoch."""
 
 import contextlib
 import functools
-import os
-import shutil
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import lmdb
 import numpy as np
-from msgspec.structs import replace
 
 from feedline import DatasetError
+from feedline_daemon.common import parallel
+from feedline_daemon.common.processes import usable_cores
+from feedline_daemon.common.progress import progress_bar
+from feedline_daemon.imaging.seek_index import NO_INDEX, stored_indexes
+from feedline_daemon.store.in_place.building import alone
+from feedline_daemon.store.in_place.eviction import LIMIT_VARIABLE
+from feedline_daemon.store.in_place.seek_files import FOLDER_NAME
+from feedline_daemon.store.in_place.seek_index import SeekWriter
+from feedline_daemon.store.in_place.store import InPlaceStore
+from feedline_daemon.store.records import in_blocks
+from feedline_daemon.store.store import Store
 
-from .. import pool
-from ..imaging.decode import BadImage, check_image
-from ..processes import usable_cores
-from ..store.columns import ColumnWriter
-from ..store.dataset import Store
-from ..store.fields import Field
-from ..store.foreign.cache import Indexes
-from ..store.manifest import Manifest
-from ..store.records import each_record
-from ..store.shards import DEFAULT_SHARD_BYTES, ShardWriter
-from ..store.staging import StagedDirectory
-from ..store.writer import publish
-
-
-def _seek_index(image: bytes, max_pixels: int) -> bytes:
-    """A bad image gets none, and is reported when it is served."""
-    with contextlib.suppress(BadImage):
-        if image.startswith(b"\xff\xd8"):
-            return check_image(image, max_pixels=max_pixels)
-    return b""
+_IMAGES_AT_ONCE = 32
 
 
-def _seek_indexes(images: list[bytes], max_pixels: int) -> list[bytes]:
-    return [_seek_index(image, max_pixels) for image in images]
+@dataclass
+class Totals:
+    images: int = 0
+    bytes: int = 0
+
+    def add(self, lengths: list[int]) -> None:
+        real = [length for length in lengths if length > len(NO_INDEX)]
+        self.images, self.bytes = self.images + len(real), self.bytes + sum(real)
 
 
-def _indexed(
-    store: Store, fields: list[Field], workers: int | None, max_pixels: int
-) -> Iterator[list[bytes]]:
-    results = pool.in_order(
-        functools.partial(_seek_indexes, max_pixels=max_pixels),
-        each_record(store, fields, np.arange(store.manifest.records)),
-        argument=lambda record: list(record.values.values()),
-        name=lambda record: store.name_record(record.index),
-        workers=workers or usable_cores(),
-    )
-    with contextlib.closing(results):
-        yield from (indexes for _, indexes in results)
+class _Unindexed(NamedTuple):
+    first_record: int
+    images: list[bytes]
 
 
-def build(store: Store, *, workers: int | None, max_pixels: int, advance: Callable[[], None]) -> Manifest:
-    """A second, fuller index beside the first, which a running daemon may still be using."""
-    described = store.manifest
-    assert described.origin is not None
-    indexes = Indexes(Path(os.fsdecode(described.origin.file)), described.origin.reading)
-    fields = [field for field in described.fields if field.kind == "image" and not field.many]
-    staged = StagedDirectory(indexes.with_seek_index(described.fingerprint))
-    shards = ShardWriter(staged.path, DEFAULT_SHARD_BYTES)
-    try:
-        columns = [ColumnWriter(staged.path / described.column_name(field, "seek")) for field in fields]
-        count = size = 0
-        for seek_indexes in _indexed(store, fields, workers, max_pixels):
-            for field, column, seek_index in zip(fields, columns, seek_indexes, strict=True):
-                shards.add(field.name, column, seek_index)
-                count, size = count + bool(seek_index), size + len(seek_index)
-            shards.end_record()
-            advance()
-        shards.end_shard()
-        for name in described.columns:
-            shutil.copyfile(store.directory / name, staged.path / name)
-        all_columns = described.columns | {column.path.name: column.finish() for column in columns}
-        fuller = replace(
-            described, shards=shards.shards, columns=all_columns, indexed_images=count, seek_bytes=size
+class _Room:
+    """One growing buffer, as `read_images` wants it."""
+
+    def __init__(self) -> None:
+        self.data, self.used = np.empty(0, np.uint8), 0
+
+    def allocate(self, size: int) -> tuple[int, memoryview]:
+        start, self.used = self.used, self.used + size
+        if self.used > len(self.data):
+            self.data = np.concatenate([self.data[:start], np.empty(size + self.used, np.uint8)])
+        return start, self.data.data
+
+
+def _unindexed(
+    store: InPlaceStore, totals: Totals, advance: Callable[[np.ndarray], None]
+) -> Iterator[_Unindexed]:
+    """The indexes that the cache has are checked, and added to `totals`."""
+    room = _Room()
+    for indices in in_blocks(store):
+        for field in store.image_fields:
+            room.used = 0
+            spans = store.read_images(field, indices, room.allocate, store.known_faults(indices))
+            totals.add(spans[:, 3].tolist())
+            missing = np.flatnonzero(spans[:, 2] < 0)
+            for first in range(0, len(missing), _IMAGES_AT_ONCE):
+                rows = missing[first : first + _IMAGES_AT_ONCE]
+                images = [room.data[start : start + length].tobytes() for start, length in spans[rows, :2]]
+                yield _Unindexed(int(indices[rows[0]]), images)
+        advance(indices)
+
+
+def _fill(store: InPlaceStore, workers: int, max_pixels: int, note: Callable[[str], None]) -> Totals:
+    totals, writer, records = Totals(), SeekWriter(store.seek_destination), store.manifest.records
+    with progress_bar("indexing JPEGs", records) as advance_bar:
+
+        def advance(indices: np.ndarray) -> None:
+            advance_bar(len(indices))
+            note(f"{indices[-1] + 1:,} of {records:,} images")
+
+        results = parallel.in_order(
+            functools.partial(stored_indexes, max_pixels=max_pixels),
+            _unindexed(store, totals, advance),
+            argument=lambda group: group.images,
+            name=lambda group: store.name_record(group.first_record),
+            workers=workers,
         )
-        publish(staged, replace(fuller, origin=replace(described.origin, file=b"")))
-        return fuller
-    except (OSError, lmdb.Error) as error:
+        with contextlib.closing(results):
+            for group, indexes in results:
+                writer.keep(group.images, indexes)
+                if writer.failure:
+                    raise OSError(0, writer.failure)
+                totals.add(list(map(len, indexes)))
+    return totals
+
+
+def build(store: Store, *, workers: int | None, max_pixels: int) -> Totals:
+    """Read a source's indexes through, and build what is missing or damaged. A packed one stays as it is."""
+    if not isinstance(store, InPlaceStore):
+        return Totals(store.manifest.indexed_images, store.manifest.seek_bytes)
+    store.mend()
+    folder, subject = store.indexes.folder, store.indexes.subject
+    try:
+        # Only so that a second command does not repeat the work. Decoders write meanwhile.
+        with alone(folder / FOLDER_NAME, subject) as note:
+            return _fill(store, workers or usable_cores(), max_pixels, note)
+    except OSError as error:
         raise DatasetError(
-            f"cannot write {staged.target}: {error}; make room, or set FEEDLINE_CACHE"
+            f"cannot keep the seek indexes of {subject} in {folder}: {error.strerror}; set FEEDLINE_CACHE to "
+            f"a directory that you can write to, and see that its disk and {LIMIT_VARIABLE} leave room"
         ) from None
-    finally:
-        shards.close()
-        staged.discard()

@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..store.fields import Field
+from feedline_daemon.imaging.description import Header
+from feedline_daemon.store.schema import Field
 
 _BLOCK_BYTES = 8 << 20
 
 # Each field's values as they are stored, at places that lie within one sequence.
 ReadColumns = Callable[[np.ndarray], dict[str, Any]]
+# The file to read, or the image's own bytes. None is stored as no bytes, which streams take as a bad image.
+Image = str | bytes | None
+# Makes the values that need the image's size, and says which size they describe. It is sent to a worker.
+Annotate = Callable[[Header], tuple[dict[str, Any], tuple[int, int]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,21 +25,23 @@ class Entry:
     """One record to be. `origin` names it in messages."""
 
     origin: str
-    # For each image field, the file to read or the image's own bytes.
-    images: dict[str, str | bytes]
+    images: Mapping[str, Image | list[Image]]
     values: dict[str, Any]
     # Why it cannot be packed, where the source already knows.
     fault: str | None = None
+    # What it lacks. It is packed with these notes, unless bad records are left out.
+    gaps: tuple[str, ...] = ()
+    annotate: Annotate | None = None
 
 
-class Sequences(NamedTuple):
+class SourceSequences(NamedTuple):
     """Sequence n is the places from edges[n] up to edges[n + 1]."""
 
     names: list[str]
     edges: np.ndarray
 
     @classmethod
-    def of_lengths(cls, lengths: Mapping[str, int]) -> "Sequences":
+    def of_lengths(cls, lengths: Mapping[str, int]) -> "SourceSequences":
         return cls(list(lengths), np.cumsum([0, *lengths.values()]))
 
 
@@ -51,11 +58,16 @@ class Source:
     notes: list[str] = field(default_factory=list)
     # So that a pack which is bound to stop does so at once.
     first_fault: Entry | None = None
-    sequences: Sequences | None = None
+    sequences: SourceSequences | None = None
     # Each so many neighbours belong together, also when shuffled.
     group_size: int = 1
     # The same records in bulk, where none can be bad and images are raw pixels.
     columns: ReadColumns | None = None
+    # Whether `entries` may be asked only for all of them, in their own order.
+    is_sequential: bool = False
+    # Schema explains these.
+    keypoint_pairs: list[tuple[int, int]] | None = None
+    annotated_upright: bool = False
 
 
 def column_blocks(
@@ -75,7 +87,7 @@ def column_blocks(
 
 
 def source_of_columns(
-    origin: str, fields: list[Field], count: int, read: ReadColumns, sequences: Sequences | None = None
+    origin: str, fields: list[Field], count: int, read: ReadColumns, sequences: SourceSequences | None = None
 ) -> Source:
     images = [each.name for each in fields if each.kind == "image"]
 

@@ -27,8 +27,12 @@ class Parts(NamedTuple):
         size, longer = divmod(self.length, self.number)
         return parts * size + np.minimum(parts, longer)
 
-    def group(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def group(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray | slice, np.ndarray]]:
         """For each part that holds some of the positions: its number, which they are, and their offsets."""
+        first, last = self.locate(np.array([positions.min(), positions.max()]))[0].tolist()
+        if first == last:  # as is usual, and sorting would take longer than the rest of a shuffle
+            yield first, slice(None), positions - self.start(first)
+            return
         parts, offsets = self.locate(positions)
         order = np.argsort(parts, kind="stable")
         for places in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):

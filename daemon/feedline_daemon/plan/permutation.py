@@ -5,11 +5,13 @@ import math
 
 import numpy as np
 
-from ..hashing import derive, key_of, mix
+from feedline_daemon.common.hashing import derive, key_of, mix
 
 # Up to here a table is cheap, and a Feistel network on so few values would be visibly uneven.
 _TABLE_LENGTH = 4096
 _ROUNDS = 6
+# Up to here, looking up a round's shifts is quicker than hashing and dividing for each position.
+_LISTED_WIDTH = 2048
 
 
 @functools.lru_cache(maxsize=256)
@@ -17,16 +19,31 @@ def _table(length: int, key: int) -> np.ndarray:
     return np.argsort(derive(key, np.arange(length)), kind="stable")
 
 
+def _shifts(others: np.ndarray, size: int, key: int, number: int) -> np.ndarray:
+    """How far a round moves one half of each value, given the other half."""
+    hashed = mix(others.astype(np.uint64) + np.uint64(key_of(key, number)))
+    return (hashed % np.uint64(size)).astype(np.int64)
+
+
+@functools.lru_cache(maxsize=32)
+def _listed_shifts(sizes: tuple[int, int], key: int) -> list[np.ndarray]:
+    return [_shifts(np.arange(max(sizes)), sizes[number % 2], key, number) for number in range(_ROUNDS)]
+
+
 def _feistel(values: np.ndarray, length: int, key: int, *, inverse: bool) -> np.ndarray:
     """A permutation of the smallest near-square grid that holds `length` values."""
     width = math.isqrt(length - 1) + 1
-    sizes = np.uint64(-(-length // width)), np.uint64(width)
-    halves = list(np.divmod(values.astype(np.uint64), sizes[1]))
+    sizes = -(-length // width), width
+    listed = _listed_shifts(sizes, key) if width <= min(_LISTED_WIDTH, 4 * len(values) + 256) else None
+    values = values.astype(np.int64, copy=False)
+    halves = [rows := values // width, values - rows * width]
     for number in reversed(range(_ROUNDS)) if inverse else range(_ROUNDS):
         side, size = number % 2, sizes[number % 2]
-        shift = mix(halves[1 - side] + np.uint64(key_of(key, number))) % size
-        halves[side] = (halves[side] + (size - shift if inverse else shift)) % size
-    return (halves[0] * sizes[1] + halves[1]).astype(np.int64)
+        others = halves[1 - side]
+        shift = listed[number].take(others) if listed else _shifts(others, size, key, number)
+        moved = halves[side] + (size - shift if inverse else shift)
+        halves[side] = moved - moved // size * size  # numpy is several times slower at %
+    return halves[0] * width + halves[1]
 
 
 def permute(positions: np.ndarray, length: int, key: int, *, inverse: bool = False) -> np.ndarray:

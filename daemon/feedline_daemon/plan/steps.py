@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from feedline import StateError
-from feedline._answers import History, Shape
+from feedline.protocol.address import History, Shape
 
 from .parts import Parts
 
@@ -62,6 +62,17 @@ class Deal:
             return parts.start(node) + taken + shares.start(local_rank), count
         # Nothing is left for this rank. Its filler is a record that its node reads anyway.
         return max(parts.start(node + 1) - 1, 0), 0
+
+    def filled(self, step: int, rank: int, *, interleaved: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A rank's batch as positions, and which are valid, where a node's part begins again as filler."""
+        world_size, nodes, batch_size = self.shape
+        node_ranks = world_size // nodes
+        node, local_rank = divmod(rank, node_ranks)
+        parts, rows = Parts(self.remaining, nodes), np.arange(batch_size)
+        offsets = rows * node_ranks + local_rank if interleaved else rows + local_rank * batch_size
+        offsets += (step - self.first_step) * node_ranks * batch_size
+        positions = parts.start(node) + offsets % max(parts.size(node), 1)
+        return np.minimum(positions, self.remaining - 1), offsets < parts.size(node)
 
     def in_epoch(self, positions: np.ndarray) -> np.ndarray:
         """From positions in what remains to positions in the whole epoch."""

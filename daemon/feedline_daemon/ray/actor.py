@@ -8,11 +8,10 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from feedline import DaemonError, FeedlineError, _wire
-from feedline._local import _PrivateDaemon
-from feedline._sockets import Route
-
-from .. import memfd
+from feedline import DaemonError, FeedlineError, connect
+from feedline.protocol import answers
+from feedline.protocol.private_daemon import PrivateDaemon
+from feedline_daemon.common import memfd
 
 _log = logging.getLogger("feedline")
 _POLL_SECONDS = 0.2
@@ -30,20 +29,6 @@ class Orders:
     port_is_fixed: bool
     public_key: bytes
     secret_key: bytes = field(repr=False)
-
-
-class _ListeningDaemon(_PrivateDaemon):
-    """A private daemon, which ends with this process, that also listens on TCP."""
-
-    def __init__(self, settings: dict[str, Any], tcp: str) -> None:
-        super().__init__(settings)
-        self._orders["settings"] = {**settings, "endpoints": [self.endpoint, tcp]}
-
-    def is_running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def bound_endpoint(self) -> str:
-        return Route([self.endpoint], _STATUS_SECONDS).ask("status")["status"]["endpoints"][-1]
 
 
 def _key_file(orders: Orders) -> str:
@@ -77,15 +62,15 @@ class FeedlineDaemon:
         self._orders = orders
         self._host: str = ray.util.get_node_ip_address()
         self._settings = {**orders.settings, "secret_key": _key_file(orders)}
-        self._daemon: _ListeningDaemon | None = None
-        self._report: _wire.Message = {}
+        self._daemon: PrivateDaemon | None = None
+        self._report: str | answers.Failed = ""
         self._stopping = threading.Event()
         # A failure is reported and not raised, since Ray never restarts an actor whose constructor raised.
         self._start()
         self._keeper = threading.Thread(target=self._keep_running, daemon=True)
         self._keeper.start()
 
-    def report(self) -> _wire.Message:
+    def report(self) -> str | answers.Failed:
         """The daemon's endpoint, or why it could not start."""
         return self._report
 
@@ -104,13 +89,13 @@ class FeedlineDaemon:
         host, port = f"[{self._host}]" if ":" in self._host else self._host, self._orders.port
         chosen = port if _comes_free(self._host, port) or self._orders.port_is_fixed else "*"
         try:
-            daemon = self._daemon = _ListeningDaemon(self._settings, f"tcp://{host}:{chosen}")
+            daemon = self._daemon = PrivateDaemon(self._settings, more_endpoints=[f"tcp://{host}:{chosen}"])
             daemon.start()
-            self._report = {"type": "serving", "endpoint": daemon.bound_endpoint()}
+            self._report = connect(daemon.endpoint, timeout=_STATUS_SECONDS).status()["endpoints"][-1]
         except (FeedlineError, OSError) as error:
             self._stop_daemon()
             kind = type(error) if isinstance(error, FeedlineError) else DaemonError
-            self._report = _wire.error_message(kind(f"on the Ray node {self._host}: {error}"))
+            self._report = answers.Failed.of(kind(f"on the Ray node {self._host}: {error}"))
 
     def _keep_running(self) -> None:
         pause = _POLL_SECONDS
@@ -118,6 +103,7 @@ class FeedlineDaemon:
             if self._daemon and self._daemon.is_running():
                 pause = _POLL_SECONDS
                 continue
-            _log.warning("starting the daemon again: %s", self._report.get("message", "it has ended"))
+            cause = self._report.message if isinstance(self._report, answers.Failed) else "it has ended"
+            _log.warning("starting the daemon again: %s", cause)
             self._start()
             pause = min(4 * pause, _MAX_PAUSE_SECONDS)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from feedline import Feed, UsageError
-from feedline._checks import number
-from feedline._keys import ClientKeys
+from feedline.protocol.checks import number
+from feedline.protocol.keys import ClientKeys
 
-from .following import NAMESPACE, FollowingRoute, joined_ray
+from .actor_route import NAMESPACE, ActorRoute, joined_ray
 
 _STOP_SECONDS = 3.0
 # Ray ends an actor when its first handle is collected. They are kept here, so that a Pool is plain data.
@@ -35,14 +35,14 @@ class Pool:
     @property
     def endpoints(self) -> list[str]:
         """Where each daemon listens, or last did."""
-        route = FollowingRoute(self._places, 1.0, self._keys)
+        route = ActorRoute(self._places, 1.0, self._keys)
         route.addresses()
         self._places = route.places
         return list(route.endpoints)
 
     def connect(self, *, timeout: float = 60.0) -> Feed:
         """A feed over the daemons. In a process that has joined the cluster, it follows those that move."""
-        return Feed(FollowingRoute(self._places, number("timeout", timeout, 0.001), self._keys))
+        return Feed(ActorRoute(self._places, number("timeout", timeout, 0.001), self._keys))
 
     def stop(self) -> None:
         """End the daemons and their actors, from any process of the cluster. A second call does nothing."""

@@ -8,14 +8,16 @@ from typing import Any
 
 import zmq
 
-from feedline import DaemonError, UsageError, _wire
-from feedline._checks import integer, number
-from feedline._keys import ClientKeys
-from feedline._local import MAX_WORKERS, _dataset
+from feedline import DaemonError, UsageError
+from feedline.protocol import answers
+from feedline.protocol.checks import integer, number
+from feedline.protocol.keys import ClientKeys
+from feedline.protocol.limits import MAX_WORKERS
+from feedline.protocol.private_daemon import dataset_settings
+from feedline_daemon.serve import config
 
-from ..serve import config
 from .actor import FeedlineDaemon, Orders
-from .following import NAMESPACE
+from .actor_route import NAMESPACE
 from .pool import Pool, owned_actors, stop_actors
 
 # Above the ports of Ray's workers, and below those that Linux hands out.
@@ -40,6 +42,8 @@ def start_pool(
     for each of its decoders, and `resources`. By default there is a daemon for each node that has those, with
     half the CPUs of the smallest. Daemon i listens on `port` + i. `settings` holds more keys of the daemon's
     config. The pool ends with `stop()`, or with the process that called this.
+
+    For an object store, a daemon has the keys of its actor's environment. This process's are not sent.
     """
     table = _settings(datasets, settings or {})
     needs = {name: number(f"resources[{name!r}]", amount, 0) for name, amount in (resources or {}).items()}
@@ -59,10 +63,10 @@ def start_pool(
         num_cpus=decoders, resources=needs, scheduling_strategy="SPREAD", max_restarts=-1, max_task_retries=-1
     )(FeedlineDaemon)
     pool_id = secrets.token_hex(6)
-    names = [f"feedline-{pool_id}-{seat}" for seat in range(daemons)]
+    names = [f"feedline-{pool_id}-{place}" for place in range(daemons)]
     try:
-        for seat, name in enumerate(names):
-            orders = Orders(table, first_port + seat, port is not None, server_public, server_secret)
+        for place, name in enumerate(names):
+            orders = Orders(table, first_port + place, port is not None, server_public, server_secret)
             owned_actors[name] = actor.options(name=name, namespace=NAMESPACE).remote(orders)
         return Pool(_await_endpoints(ray, names, timeout, {**needs, "CPU": decoders}), keys)
     except BaseException:
@@ -81,11 +85,9 @@ def _ray() -> Any:
 
 
 def _settings(datasets: object, more: Mapping[str, Any]) -> dict[str, Any]:
-    if not isinstance(datasets, Mapping) or not datasets:
-        raise UsageError(f'datasets must map names to paths, as in {{"train": "/data"}}, not {datasets!r}')
     if taken := sorted(_OWN_SETTINGS & more.keys()):
         raise UsageError(f"settings cannot hold {', '.join(taken)}, which the pool sets; leave that out")
-    table = {**more, "datasets": {name: _dataset(name, source) for name, source in datasets.items()}}
+    table = {**more, "datasets": dataset_settings(datasets)}
     config.from_table(table)
     return table
 
@@ -118,7 +120,7 @@ def _await_endpoints(
             report = ray.get(ready[0], timeout=timeout)
         except ray.exceptions.RayError as error:
             raise DaemonError(f"an actor failed; is feedline installed on every node? {error}") from None
-        if report["type"] == "error":
-            raise _wire.error_from(report)
-        endpoints[waiting.pop(ready[0])] = report["endpoint"]
+        if isinstance(report, answers.Failed):
+            raise report.error()
+        endpoints[waiting.pop(ready[0])] = report
     return {name: endpoints[name] for name in names}

@@ -1,51 +1,48 @@
 """The datasets that a daemon serves, by name."""
 
+import itertools
 import logging
-import os
-import shlex
-from pathlib import Path
 
-import msgspec
+from feedline import DatasetError, FeedlineError, UsageError
+from feedline_daemon.common.class_names import disagreement
+from feedline_daemon.common.suggestions import unknown
+from feedline_daemon.ipc import messages
+from feedline_daemon.store.in_place.store import InPlaceStore
+from feedline_daemon.store.opening import open_store
+from feedline_daemon.store.remote.store import RemoteStore
 
-from feedline import DatasetError, UsageError
-from feedline._wire import Message
-
-from ..store.opening import open_store
-from ..suggestions import unknown
-from .crew import Resource
-from .selecting import Selector
+from .preparation.selection import Selector
+from .scheduling.resources import Resource
 from .settings import DatasetSettings
 
 _log = logging.getLogger("feedline")
+# With a level of its own, so that a private daemon, which logs only errors, says it too.
+_label_log = _log.getChild("labels")
+_label_log.setLevel(logging.WARNING)
 
 
-class Served:
+class ServedDataset:
     """Opening one maps nothing: a database that needs indexing gets a process of its own."""
 
     def __init__(self, name: str, settings: DatasetSettings) -> None:
         self.name = name
         self.settings = settings
         self.fault: str | None = None
+        # What the streams that are being opened wait for.
+        self.progress: str | None = None
+        self._logged_advice: str | None = None
         try:
-            self.store = open_store(Path(settings.path), settings.reading)
+            self.store = open_store(settings.path, settings.source_options)
         except DatasetError as error:
             raise DatasetError(f"dataset {name!r}: {error}") from None
         self.manifest = self.store.manifest
+        self.downloader = self.store.downloader if isinstance(self.store, RemoteStore) else None
         self.selector = Selector(name, self.store)
-        self.resource = Resource(
-            {
-                "type": "dataset",
-                "directory": str(self.store.directory),
-                "manifest": msgspec.json.encode(self.manifest),
-                "stamps": self.store.stamps(),
-            }
-        )
+        self._reference = self.store.reference()
+        self.resource = Resource(messages.DatasetDefinition(self._reference))
 
-    def is_same(self, other: "Served") -> bool:
-        same_files = all(
-            self.resource.definition[key] == other.resource.definition[key] for key in ("stamps", "manifest")
-        )
-        return same_files and self.settings == other.settings
+    def is_same(self, other: "ServedDataset") -> bool:
+        return self._reference == other._reference and self.settings == other.settings
 
     def check_files(self) -> None:
         """Looks at the disk, so not for the event loop."""
@@ -54,50 +51,64 @@ class Served:
             self.fault = None
         except DatasetError as error:
             self.fault = str(error)
+        if (advice := self.advice()) and advice != self._logged_advice:
+            _log.warning("%s", advice)
+        self._logged_advice = advice
 
-    def describe(self) -> Message:
-        return {
-            "records": self.manifest.records,
-            "fields": {field.name: field.describe() for field in self.manifest.fields},
-            "classes": self.manifest.classes,
-            "vocabulary": self.manifest.vocabulary,
-            "fingerprint": self.manifest.fingerprint,
-        }
+    @property
+    def outage(self) -> str | None:
+        return self.downloader.counts.outages.get(self.store.location) if self.downloader else None
 
     def advice(self) -> str | None:
-        if not self.manifest.lacks_seek_index:
+        if self.downloader and (obstacle := self.downloader.counts.cache_obstacle):
+            return f"the cache takes no more of {self.name!r}, since {obstacle}; nothing is read ahead"
+        if not isinstance(self.store, InPlaceStore):
             return None
-        given = msgspec.to_builtins(self.settings.reading)
-        flags = [
-            word for name, value in given.items() for word in (f"--{name.replace('_', '-')}", str(value))
-        ]
-        command = shlex.join(["feedline", "index", os.path.abspath(self.settings.path), *flags])
-        return f"{self.name!r} has no seek index; its JPEGs decode several times faster after `{command}`"
-
-    def name_record(self, index: int) -> str:
-        return f"{self.store.name_record(index)} of dataset {self.name!r} at {self.settings.path}"
+        if self.store.is_mending:
+            return f"an index of {self.name!r} was removed or damaged, and is being built again"
+        return self.store.cache_obstacle and (
+            f"the cache takes no more seek indexes of {self.name!r}, since {self.store.cache_obstacle}; "
+            "a JPEG that has none there is indexed at every read"
+        )
 
 
 class Catalog:
     def __init__(self) -> None:
-        self.datasets: dict[str, Served] = {}
+        self.datasets: dict[str, ServedDataset] = {}
         # No longer offered, but perhaps still read by streams that were open.
-        self.retired: list[Served] = []
+        self.retired: list[ServedDataset] = []
+        # Those that were added while the daemon ran, and could not be opened.
+        self.refused: dict[str, FeedlineError] = {}
 
-    def __getitem__(self, name: str) -> Served:
+    def __getitem__(self, name: str) -> ServedDataset:
+        if error := self.refused.get(name):
+            raise error.with_traceback(None)
         if name not in self.datasets:
             raise UsageError(unknown("dataset", name, self.datasets))
         return self.datasets[name]
 
-    def open(self, wanted: dict[str, DatasetSettings]) -> dict[str, Served]:
+    def open(self, wanted: dict[str, DatasetSettings]) -> dict[str, ServedDataset]:
         """Slow, so it changes nothing. A dataset whose files are as they were stays the same object."""
-        opened = {name: Served(name, settings) for name, settings in wanted.items()}
+        opened = {name: ServedDataset(name, settings) for name, settings in wanted.items()}
+        for one, other in itertools.combinations(opened.values(), 2):
+            if differing := disagreement(one.manifest.classes, other.manifest.classes):
+                _label_log.warning(
+                    "the class %r has the labels %d and %d in %r and %r, which matters unless they are "
+                    "joined or mixed. If they belong together, add the missing class folders, empty; or pack "
+                    "one with --classes-from the other; or read the second with the numbers of the first, "
+                    "as stream(%r, where={'source': 1})",
+                    *differing,
+                    one.name,
+                    other.name,
+                    [one.name, other.name],
+                )
+                break
         return {
             name: old if (old := self.datasets.get(name)) and old.is_same(served) else served
             for name, served in opened.items()
         }
 
-    def adopt(self, opened: dict[str, Served]) -> None:
+    def adopt(self, opened: dict[str, ServedDataset]) -> None:
         for name, served in self.datasets.items():
             if opened.get(name) is not served:
                 self.retired.append(served)
@@ -113,6 +124,6 @@ class Catalog:
                     described.layout,
                     served.settings.path,
                 )
-                if advice := served.advice():
-                    _log.info("%s", advice)
+                for note in described.notes:
+                    _label_log.warning("dataset %r: %s", name, note)
         self.datasets = opened

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 
 from feedline import UsageError
-from feedline._endpoints import ipc_path
+from feedline.protocol.endpoints import ipc_path
+from feedline.protocol.urls import as_url
+from feedline_daemon.common.sizes import parse_size
+from feedline_daemon.common.suggestions import unknown
 
-from ..sizes import parse_size
-from ..suggestions import unknown
 from .settings import DatasetSettings, Settings
 
 _MAX_FILE_BYTES = 16 << 20
@@ -59,6 +60,7 @@ def dataset_settings(name: str, given: Any) -> DatasetSettings:
     )
     if not converted.get("path"):
         raise UsageError(f"datasets.{name} needs a path")
+    converted["path"] = as_url(converted["path"]) or converted["path"]
     return DatasetSettings(**converted)
 
 
@@ -92,7 +94,10 @@ def load(file: Path) -> Settings:
     replace = msgspec.structs.replace
     return replace(
         settings,
-        datasets={name: replace(each, path=beside(each.path)) for name, each in settings.datasets.items()},
+        datasets={
+            name: replace(each.with_paths(beside), path=as_url(each.path) or beside(each.path))
+            for name, each in settings.datasets.items()
+        },
         python_path=[*map(beside, settings.python_path), beside("")],
         endpoints=[
             f"ipc://{beside(path)}" if (path := ipc_path(each)) and path[0] not in "@*" else each

@@ -5,21 +5,20 @@ from typing import Annotated
 import msgspec
 
 from feedline import UsageError
-from feedline._local import MAX_WORKERS
-
-from ..imaging.limits import DEFAULT_MAX_PIXELS
-from ..store.foreign.options import Reading
+from feedline.protocol.limits import MAX_WORKERS
+from feedline_daemon.imaging.limits import DEFAULT_MAX_PIXELS
+from feedline_daemon.store.sources.options import SourceOptions
 
 Workers = Annotated[int, msgspec.Meta(ge=1, le=MAX_WORKERS)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class DatasetSettings(Reading, frozen=True, kw_only=True):
+class DatasetSettings(SourceOptions, frozen=True, kw_only=True):
     path: str
 
     @property
-    def reading(self) -> Reading:
-        return Reading(layout=self.layout, pixel_order=self.pixel_order, resolution=self.resolution)
+    def source_options(self) -> SourceOptions:
+        return SourceOptions(**{name: getattr(self, name) for name in SourceOptions.__struct_fields__})
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +42,14 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     metrics: str | Annotated[int, msgspec.Meta(ge=0, le=65535)] | None = None
 
     @property
+    def code_folder(self) -> str | None:
+        return None
+
+    @property
+    def holds_folder(self) -> str | None:
+        return None
+
+    @property
     def metrics_address(self) -> tuple[str, int] | None:
         if self.metrics is None:
             return None
@@ -50,3 +57,19 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if not port.isdecimal() or int(port) > 65535 or "/" in host:
             raise UsageError(f'metrics = {self.metrics!r} is wrong: write a port, or "HOST:PORT"')
         return host.strip("[]") or "127.0.0.1", int(port)
+
+
+class PrivateSettings(Settings, frozen=True):
+    """A config cannot give these, so only a private daemon ever takes code or holds."""
+
+    owners_folder: str | None = None
+    # Then `decoders` is the most that a hold may ask for.
+    takes_holds: bool = False
+
+    @property
+    def code_folder(self) -> str | None:
+        return self.owners_folder
+
+    @property
+    def holds_folder(self) -> str | None:
+        return self.owners_folder if self.takes_holds else None

@@ -1,1 +1,1 @@
-"""Datasets on disk: the manifest, columns and LMDB shards. docs/formats.md describes the bytes."""
+"""Datasets on disk: packed, or served in place through an index. docs/formats.md describes the bytes."""

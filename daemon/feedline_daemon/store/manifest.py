@@ -2,22 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
 
 from feedline import DatasetError
 
-from .fields import Field
-from .foreign.options import Reading
+from .schema import Field, Schema
+from .sources.options import SourceOptions
 
 FORMAT = 1
+# Only a dataset with roles has it, so that a release which would take masks for pictures refuses it.
+FORMAT_WITH_ROLES = 2
 MANIFEST_NAME = "manifest.json"
 
 # A manifest is somebody's file, so it may name files in its own directory alone.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
 Count = Annotated[int, msgspec.Meta(ge=0)]
+# The default that suits how the records lie: large chunks, small chunks, or none.
+Shuffle = Literal["coarse", "fine", "full"]
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -32,16 +36,32 @@ class ColumnInfo(msgspec.Struct, frozen=True):
     checksum: str
 
 
+class SourceFiles(msgspec.Struct, frozen=True):
+    """Where a source that is served in place lies now, and the name of its format."""
+
+    format: str
+    path: bytes
+    # The folder to which the names of its files are relative.
+    root: bytes
+    count: Count
+    shuffle: Shuffle
+
+
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The database that an index belongs to."""
+    """The source that an index belongs to."""
 
     size: Count
-    reading: Reading
+    options: SourceOptions = msgspec.field(name="reading")
     # Why each record that cannot be read is so.
     unreadable: dict[int, str]
-    has_jpegs: bool
+    # Where the last of its records ends. 0 in an index of the first release.
+    extent: Count = 0
+    # Likewise for the databases of its masks and targets.
+    partner_extents: list[Count] = []
+    version: int = 1
+    notes: list[str] = []
     # Filled in when the index is opened, and not stored.
-    file: bytes = b""
+    source: SourceFiles | None = None
 
 
 class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -61,31 +81,73 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     sequences: Count = 0
     # For each field whose first length varies, the greatest. For a list of arrays, that of its items.
     longest: dict[str, Count] = {}
+    # Schema explains these.
+    wide_masks: list[str] = []
+    keypoint_pairs: list[tuple[Count, Count]] | None = None
+    annotated_upright: bool = False
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(
+            self.fields,
+            self.longest,
+            (self.vocabulary or [])[:3],
+            len(self.classes or ()),
+            self.wide_masks,
+            self.keypoint_pairs,
+            self.annotated_upright,
+        )
 
     @property
     def mean_record_bytes(self) -> int:
         return max(1, sum(self.field_bytes.values()) // self.records)
 
     @property
-    def layout(self) -> str:
-        """In words, with the options that apply."""
-        if self.origin is None:
-            return "packed"
-        reading = self.origin.reading
-        details = [
-            f"{name} {value}" for name in ("pixel_order", "resolution") if (value := getattr(reading, name))
-        ]
-        return f"{reading.layout} ({', '.join(details)})" if details else str(reading.layout)
+    def _source(self) -> SourceFiles | None:
+        return self.origin.source if self.origin else None
 
     @property
-    def lacks_seek_index(self) -> bool:
-        """Whether `feedline index` would make it faster."""
-        return self.origin is not None and self.origin.has_jpegs and not self.shards
+    def layout_name(self) -> str:
+        if not (self.origin and self._source):
+            return "packed"
+        return self.origin.options.layout or self._source.format
+
+    @property
+    def layout(self) -> str:
+        """In words, with the options that apply."""
+        options = msgspec.to_builtins(self.origin.options) if self.origin else {}
+        details = ", ".join(f"{name} {value}" for name, value in options.items() if name != "layout")
+        return f"{self.layout_name} ({details})" if details else self.layout_name
+
+    @property
+    def unreadable_records(self) -> int:
+        return len(self.origin.unreadable) if self.origin else 0
+
+    @property
+    def has_all_values(self) -> bool:
+        return not self.unreadable_records and not any(name.endswith(".absent") for name in self.columns)
+
+    @property
+    def shard_count(self) -> int:
+        """For a source that is served in place, its own files."""
+        return self._source.count if self._source else len(self.shards)
+
+    @property
+    def shuffle(self) -> Shuffle:
+        return self._source.shuffle if self._source else "coarse"
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of a source, though it is no error."""
+        return self.origin.notes if self.origin else []
+
+    def has_columns_of(self, other: "Manifest") -> bool:
+        return (self.fingerprint, self.columns) == (other.fingerprint, other.columns)
 
     def shards_holding(self, starts: np.ndarray, stops: np.ndarray) -> list[str]:
-        """The files with any of these runs of records, which are in stored order."""
-        if self.origin:
-            return [os.path.basename(os.fsdecode(self.origin.file))] if len(starts) else []
+        """The files with any of these runs of records, which are in stored order. In place, the source."""
+        if self._source:
+            return [os.fsdecode(os.path.basename(self._source.path))] if len(starts) else []
         following = np.searchsorted(stops, [shard.first for shard in self.shards], side="right").tolist()
         return [
             shard.file
@@ -97,7 +159,8 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
         return next((field for field in self.fields if field.name == name), None)
 
     def column_name(self, field: Field, role: str) -> str:
-        return column_name(self.fields.index(field), role)
+        """By its name, since a stream may have given the field a role."""
+        return column_name([each.name for each in self.fields].index(field.name), role)
 
 
 class _Versioned(msgspec.Struct):
@@ -108,17 +171,25 @@ def column_name(position: int, role: str) -> str:
     return f"field-{position}.{role}"
 
 
+def parse(text: bytes, location: str) -> Manifest:
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT_WITH_ROLES:
+            raise DatasetError(
+                f"{location} has format {version}, and this feedline reads {FORMAT_WITH_ROLES}; upgrade"
+            )
+        return msgspec.json.decode(text, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise DatasetError(
+            f"{os.path.join(location, MANIFEST_NAME)} is damaged ({error}); copy or pack the dataset again"
+        ) from None
+
+
 def load(directory: Path) -> Manifest:
     path = directory / MANIFEST_NAME
     try:
-        text = path.read_bytes()
-        if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-            raise DatasetError(f"{directory} has format {version}, and this feedline reads {FORMAT}; upgrade")
-        return msgspec.json.decode(text, type=Manifest)
+        return parse(path.read_bytes(), str(directory))
     except OSError as error:
         raise DatasetError(f"cannot read {path}: {error.strerror}") from None
-    except msgspec.DecodeError as error:
-        raise DatasetError(f"{path} is damaged ({error}); copy or pack the dataset again") from None
 
 
 def dumps(manifest: Manifest) -> bytes:

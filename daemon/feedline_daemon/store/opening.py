@@ -1,59 +1,74 @@
-"""Opening whatever a path holds: a packed dataset, or somebody else's LMDB."""
+"""Opening whatever a path or URL holds: a packed dataset, or a source that is served in place."""
 
+import contextlib
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from feedline import DatasetError
+from feedline.protocol.urls import as_url
 
 from . import manifest
-from .dataset import Store
-from .files import Stamp
-from .foreign.cache import Indexes
-from .foreign.database import data_file
-from .foreign.options import Reading
-from .manifest import Manifest
+from .in_place.cache import Indexes
+from .in_place.indexed_store import first_opened
+from .in_place.store import InPlaceStore
+from .remote.store import open_remote
+from .sources.options import SourceOptions
+from .sources.pairing import check_options
+from .sources.partners import resolved, with_partners
+from .sources.registry import find_source, format_named
+from .store import Store
 
 
-def store_for(directory: Path, described: Manifest, stamps: Mapping[str, Stamp] | None = None) -> Store:
-    if described.origin is None:
-        return Store(directory, described, stamps)
-    from .foreign.store import ForeignStore  # protobuf is slow to import, and packed data needs none
+def open_store(location: str | Path, options: SourceOptions | None = None, *, cached: bool = True) -> Store:
+    """The first time for a source that is served in place, this indexes it.
 
-    return ForeignStore(directory, described, stamps)
-
-
-def open_store(path: Path, reading: Reading | None = None) -> Store:
-    """The first time for a database, this indexes it, which reads all of it."""
+    Unless it is `cached`, all that is read from an object store is downloaded.
+    """
+    options = resolved(options or SourceOptions())
+    check_options(options)
+    if url := as_url(location):
+        _refuse_options(url, options)
+        return open_remote(url, cached=cached)
+    path = Path(location)
     try:
-        os.stat(path)
-        is_packed = (path / manifest.MANIFEST_NAME).is_file() and not (path / "data.mdb").exists()
-    except FileNotFoundError:
-        raise DatasetError(f"{path} does not exist") from None
+        is_packed = _is_packed(path)
     except OSError as error:
         raise DatasetError(f"cannot read {path}: {error.strerror}") from None
-    if not is_packed:
-        store = _open_foreign(data_file(path), reading or Reading())
-    elif reading not in (None, Reading()):
+    if is_packed:
+        return _open_packed(path, options)
+    name, found = find_source(path)
+    if options.describes_database and not format_named(name).takes_options:
+        raise DatasetError(
+            f"{path} is not an LMDB database, so layout, pixel_order and resolution do not apply"
+        )
+    found = with_partners(name, found, options)
+    return InPlaceStore(first_opened(Indexes.of(name, found, options), found))
+
+
+def _is_packed(path: Path) -> bool:
+    with contextlib.suppress(FileNotFoundError):  # a format may take it as a pattern
+        os.stat(path)
+    file = path / manifest.MANIFEST_NAME
+    if not file.is_file() or (path / "data.mdb").exists():
+        return False
+    # Somebody else's folder may hold a manifest.json of its writer's own.
+    with file.open("rb") as opened:
+        return b'"fingerprint"' in opened.read(64) or any(path.glob(manifest.column_name(0, "*")))
+
+
+def _refuse_options(path: str | Path, options: SourceOptions) -> None:
+    for role in options.partners:
+        raise DatasetError(
+            f"{path} is a packed dataset, so {role}s does not apply; if one of its fields holds them, name "
+            f"it in a stream, as with roles={{'seg': {role!r}}}"
+        )
+    if options.describes_database:
         raise DatasetError(f"{path} is a packed dataset, so layout, pixel_order and resolution do not apply")
-    else:
-        described = manifest.load(path)
-        if described.origin is not None:
-            raise DatasetError(f"{path} is the index of a database; name the database itself")
-        store = Store(path.absolute(), described)
-    store.check_files()
-    return store
 
 
-def _open_foreign(file: Path, reading: Reading) -> Store:
-    indexes = Indexes(file, reading)
-    indexes.build_keys()
-    directory = indexes.keys
-    described = manifest.load(directory)
-    if (fuller := indexes.with_seek_index(described.fingerprint)).exists():
-        directory, described = fuller, manifest.load(fuller)
-    assert described.origin is not None
-    origin = replace(described.origin, file=bytes(file))
-    return store_for(directory, replace(described, origin=origin))
+def _open_packed(path: Path, options: SourceOptions) -> Store:
+    _refuse_options(path, options)
+    described = manifest.load(path)
+    if described.origin is not None:
+        raise DatasetError(f"{path} is the index of a database or of other files; name the database itself")
+    return Store(path.absolute(), described)

@@ -1,15 +1,19 @@
 """Going through a store record by record."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dataset import Store
-from .fields import Field
+from feedline import DatasetError
+
+from .schema import Field
+from .store import Store
 
 _BYTES_AT_ONCE = 8 << 20
 _RECORDS_AT_ONCE = 4096
+_BLOCKS_AHEAD = 8
 
 
 class Record(NamedTuple):
@@ -30,9 +34,12 @@ def in_blocks(store: Store) -> Iterator[np.ndarray]:
 
 
 def each_record(store: Store, fields: Sequence[Field], indices: np.ndarray) -> Iterator[Record]:
-    count = _records_at_once(store)
+    count, advised = _records_at_once(store), 0
     for start in range(0, len(indices), count):
         group = indices[start : start + count]
+        if len(soon := indices[advised : (advised := start + _BLOCKS_AHEAD * count)]):
+            with contextlib.suppress(DatasetError):  # it shows when the record is read
+                store.advise(fields, soon)
         values, faults = store.read(fields, group)
         for row, index in enumerate(group.tolist()):
             yield Record(index, {name: column[row] for name, column in values.items()}, faults.get(row))

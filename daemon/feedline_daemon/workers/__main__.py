@@ -1,94 +1,96 @@
 """A worker's loop. Arguments: its role, its channel's descriptor, and the supervisor's process id."""
 
 import importlib
+import io
+import os
 import socket
 import sys
 import time
 import traceback
-from types import ModuleType
 
-from feedline import DaemonError, FeedlineError, __version__, _wire
-from feedline._wire import Message
+from feedline import DaemonError, FeedlineError, __version__
+from feedline.protocol import answers
+from feedline_daemon.common.processes import die_with_parent
+from feedline_daemon.common.shortages import shortage
+from feedline_daemon.ipc import messages
+from feedline_daemon.ipc.channel import Channel
+from feedline_daemon.transform.samples import PartTooLargeError, RecordsError
 
-from ..processes import die_with_parent
-from .channel import Channel
-from .memory import SharedMemory
-from .tasks import Known, RecordsError, run_bundle
+from . import forking
+from .resources import Resources
 
 # Parts are sized by their cost. Waiting for a core or a disk counts for little: smaller parts would only add
 # work on a busy machine, and give the disk less to do at once.
 _WAITING_WEIGHT = 0.25
 
 
-class Worker:
-    def __init__(self, role: ModuleType, channel: Channel) -> None:
-        self._role = role
-        self._channel = channel
-        self._known: Known = {}
-        # Built on first use, so that a fault in a definition becomes the answer to a task.
-        self._definitions: dict[int, Message] = {}
+class TaskRunner:
+    def __init__(self, role: str, channel: Channel, supervisor: int) -> None:
+        self._role = getattr(importlib.import_module(f"{__package__}.{role}"), role.title())
+        self._channel, self._supervisor = channel, supervisor
+        self._resources = Resources()
 
     def serve(self) -> None:
-        self._channel.send({"type": "ready", "versions": {"feedline": __version__, **self._role.versions()}})
+        self._channel.send(messages.Ready({"feedline": __version__, **self._role.versions()}, os.getpid()))
         while True:
             for message in self._channel.receive():
-                if message["type"] == "task":
-                    self._answer(message)
-                elif message["type"] == "copy":
-                    self._copy(message)
-                elif message["type"] == "memory":
-                    self._known[message["id"]] = SharedMemory(self._channel.descriptors.popleft())
-                elif message["type"] == "forget":
-                    self._known.pop(message["id"], None)
-                    self._definitions.pop(message["id"], None)
-                else:
-                    self._definitions[message["id"]] = message
+                self._handle(message)
 
-    def _copy(self, task: Message) -> None:
-        source, slot = (self._known[task[name]].view(task["bytes"]) for name in ("source", "slot"))
-        slot[:] = source
-        self._channel.send({"type": "done"})
+    def _handle(self, message: messages.ToWorker) -> None:
+        match message:
+            case messages.Read() | messages.Decode() | messages.Mix() | messages.Pad() | messages.Copy():
+                self._answer(message)
+            case messages.Define(number, messages.MemoryDefinition()):
+                self._resources.add_memory(number, self._channel.descriptors.popleft())
+            case messages.Define(number, definition):
+                self._resources.definitions[number] = definition
+            case messages.Forget(number):
+                self._resources.forget(number)
+            case messages.Fork() if channel := forking.fork(self._channel, self._supervisor):
+                self._channel = channel
+                self.serve()
 
-    def _build_definitions(self, task: Message) -> None:
-        for number in task["needs"]:
-            if definition := self._definitions.get(number):
-                build = self._role.Stream if definition["type"] == "stream" else self._role.define_dataset
-                self._known[number] = build(definition, self._known)
-                del self._definitions[number]
+    def _run(self, task: messages.Task) -> messages.Answer:
+        resources = self._resources
+        if isinstance(task, messages.Copy):
+            resources.memory(task.slot).view(task.size)[:] = resources.memory(task.source).view(task.size)
+            return messages.Done()
+        return resources.built(task.stream, lambda stream: self._role(stream, resources)).run(task)
 
-    def _answer(self, task: Message) -> None:
+    def _answer(self, task: messages.Task) -> None:
         began, cpu_began = time.monotonic(), time.process_time()
         try:
-            self._build_definitions(task)
-            run = self._known[task["stream"]].run
-            if task["staging"] is not None and "staged" not in task:
-                # The supervisor passes staged records on without looking into them.
-                result = run(task, self._known)
-                answer = {"type": "staged", "staged": _wire.pack(result), "size": result["size"]}
-            elif "members" in task:
-                answer = {"type": "done", **run_bundle(run, task, self._known)}
-            else:
-                answer = {"type": "done", **run(task, self._known)}
-        except FeedlineError as error:
-            answer = _wire.error_message(error)
-            answer["records"] = error.records if isinstance(error, RecordsError) else []
-        except Exception:
-            answer = _wire.error_message(DaemonError(f"a worker failed:\n{traceback.format_exc()}"))
-            answer["records"] = []
-        answer["seconds"] = max(time.process_time() - cpu_began, _WAITING_WEIGHT * (time.monotonic() - began))
+            answer = self._run(task)
+        except PartTooLargeError:
+            answer = messages.TooLarge()
+        except Exception as error:
+            answer = _failed(error)
+        answer.seconds = max(time.process_time() - cpu_began, _WAITING_WEIGHT * (time.monotonic() - began))
         self._channel.send(answer)
-        if answer["type"] != "error":
-            self._known[task["stream"]].afterwards(task)
+
+
+def _failed(error: Exception) -> messages.TaskFailed:
+    if not isinstance(error, FeedlineError):
+        lacking = shortage(error)
+        error = DaemonError(
+            f"a worker is {lacking}" if lacking else f"a worker failed:\n{traceback.format_exc()}"
+        )
+    records = error.records if isinstance(error, RecordsError) else []
+    return messages.TaskFailed(answers.Failed.of(error).kind, messages.sendable(str(error)), records)
 
 
 def main() -> None:
     role, descriptor, supervisor = sys.argv[1:]
     die_with_parent(int(supervisor))
-    channel = Channel(socket.socket(fileno=int(descriptor)))
+    channel = Channel(socket.socket(fileno=int(descriptor)), messages.ToWorker)
     # Programs that a user's op starts must not keep the channel open after this worker's death.
     channel.socket.set_inheritable(False)
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a worker is ended by a kill, which would lose what ops print
+        sys.stdout.reconfigure(line_buffering=True)
     try:
-        Worker(importlib.import_module(f"{__package__}.{role}"), channel).serve()
+        TaskRunner(role, channel, int(supervisor)).serve()
     except EOFError:
         return
 

@@ -1,77 +1,108 @@
 """Reads records into shared memory: for a decoder, or straight into the batch where none is needed."""
 
 import contextlib
-from pathlib import Path
 
-import msgspec
+import numpy as np
 
 from feedline import DatasetError
-from feedline._wire import Message
+from feedline.protocol import segments
+from feedline_daemon.ipc import messages, slot_layout
+from feedline_daemon.ipc.shared_memory import SharedMemory
+from feedline_daemon.store.io import mappings
+from feedline_daemon.store.io.byte_source import Pending
+from feedline_daemon.store.references import reopen
+from feedline_daemon.transform.program import recompile
+from feedline_daemon.transform.samples import Samples, nested
 
-from ..store.dataset import Store
-from ..store.manifest import Manifest
-from ..store.opening import store_for
-from . import layout
-from .samples import Samples, nested
-from .tasks import Known, batch_rows
-
-
-def versions() -> dict[str, str]:
-    return {}
-
-
-def define_dataset(definition: Message, _: Known) -> Store:
-    stamps = {name: tuple(stamp) for name, stamp in definition["stamps"].items()}
-    described = msgspec.json.decode(definition["manifest"], type=Manifest)
-    return store_for(Path(definition["directory"]), described, stamps)
+from .part_writer import PartWriter
+from .resources import Resources
 
 
-class Stream:
-    def __init__(self, definition: Message, known: Known) -> None:
-        self._store: Store = known[definition["dataset"]]
-        by_name = {field.name: field for field in self._store.manifest.fields}
-        self._names, self._picks = definition["fields"], definition["picks"]
-        self._fields = [by_name[name] for name in self._names]
+class _Staging:
+    """It holds the arrays, then the encoded images, then one segment."""
 
-    def afterwards(self, task: Message) -> None:
-        """Read ahead, once the answer is on its way. A fault shows when the record is really wanted."""
-        if task["ahead"] is not None:
-            with contextlib.suppress(DatasetError):
-                self._store.advise(self._fields, task["ahead"].ravel())
+    def __init__(self, memory: SharedMemory, size: int, samples: Samples) -> None:
+        self._memory, self.size, self._samples = memory, size, samples
 
-    def run(self, task: Message, known: Known) -> Message:
-        store, samples = self._store, Samples(task["index"], self._picks)
-        everything = samples.index.ravel()
-        samples.note(everything, {0: task["poison"]} if task["poison"] else store.known_faults(everything))
-        regular = [
-            (f.name, f.dtype, (*samples.axes(f.name), *f.row_shape)) for f in self._fields if f.is_regular
+    def allocate(self, more: int) -> tuple[int, memoryview]:
+        self._samples.hold(more)
+        start, self.size = self.size, self.size + more
+        return start, self._memory.view(self.size).data
+
+
+class Reader:
+    """The reader's work for one stream."""
+
+    @staticmethod
+    def versions() -> dict[str, str]:
+        return {}
+
+    def __init__(self, definition: messages.StreamDefinition, resources: Resources) -> None:
+        mappings.allow()
+        self._resources = resources
+        self._store = resources.built(definition.dataset, lambda each: reopen(each.reference, waits=False))
+        self._program = recompile(definition.program)
+
+    def run(self, task: messages.Read) -> messages.Answer:
+        try:
+            answer = self._read_part(task)
+        except Pending as pending:
+            answer = messages.Deferred(pending.ticket)
+        # Before the answer, so that a crash or a stall here is laid to this task and not to the next.
+        if task.ahead is not None:
+            with contextlib.suppress(DatasetError):  # it shows when the record is really wanted
+                self._store.advise(self._program.fields, task.ahead.ravel())
+        return answer
+
+    def _read_part(self, task: messages.Read) -> messages.Answer:
+        samples, fields = Samples(task.index, self._program.picks), self._program.fields
+        records = samples.index.ravel()
+        samples.note(
+            records, {0: task.fatal_fault} if task.fatal_fault else self._store.known_faults(records)
+        )
+        layout = [
+            slot_layout.Array(field.name, str(field.dtype), (*samples.axes(field.name), *field.row_shape))
+            for field in fields
+            if field.is_regular
         ]
-        size = layout.place(regular, len(samples))[1]
+        if task.staging is not None:
+            return self._stage(samples, layout, self._resources.memory(task.staging))
+        writer = PartWriter(task.destination, len(samples), layout, self._resources)
+        lists = self._read(samples, writer.arrays, None)[0]
+        placed = writer.finish({name: nested(values, samples.axes(name)) for name, values in lists.items()})
+        return messages.Done(layout, [field.name for field in fields], bad=samples.bad, segments=placed)
 
-        def allocate(more: int) -> tuple[int, memoryview]:
-            """Encoded images go after the arrays."""
-            nonlocal size
-            start, size = size, size + more
-            return start, known[task["staging"]].view(size).data
+    def _stage(
+        self, samples: Samples, layout: slot_layout.SlotLayout, memory: SharedMemory
+    ) -> messages.Staged:
+        staging = _Staging(memory, slot_layout.place(layout, len(samples))[1], samples)
+        lists, images = self._read(
+            samples, slot_layout.views(memory, layout, len(samples), slice(None)), staging
+        )
+        segment = segments.encode(lists)
+        start, data = staging.allocate(len(segment))
+        data[start:] = segment
+        contents = messages.Contents(layout, images, start, staging.size, samples.bad)
+        return messages.Staged(messages.encode(contents), staging.size)
 
-        is_direct = task["staging"] is None
-        if is_direct:
-            arrays = batch_rows(task, known, regular)
-        else:
-            arrays = layout.views(known[task["staging"]], regular, len(samples), slice(None))
+    def _read(
+        self, samples: Samples, arrays: dict[str, np.ndarray], staging: _Staging | None
+    ) -> tuple[segments.Lists, dict[str, np.ndarray]]:
+        """Fills `arrays`, and returns the lists and the spans of the images."""
         lists, images = {}, {}
-        for field in self._fields:
+        for field in self._program.fields:
             records = samples.records(field.name)
             faults = dict.fromkeys(samples.bad_rows(len(records)), "")
             if field.is_regular:
-                store.read_array(
-                    field, records, arrays[field.name].reshape(len(records), *field.row_shape), faults
-                )
-            elif field.kind == "image" and not field.many:
-                images[field.name] = store.read_images(field, records, allocate, faults)
+                out = arrays[field.name].reshape(len(records), *field.row_shape)
+                if staging or field.storage != "cells":
+                    self._store.read_array(field, records, out, faults)
+                else:  # a read that is stuck in the kernel outlives its process, and must not land in a slot
+                    self._store.read_array(field, records, own := np.empty_like(out), faults)
+                    out[...] = own
+            elif staging and field.kind == "image" and not field.many:
+                images[field.name] = self._store.read_images(field, records, staging.allocate, faults)
             else:
-                values = store.read_list(field, records, faults)
-                lists[field.name] = nested(values, samples.axes(field.name)) if is_direct else values
+                lists[field.name] = self._store.read_list(field, records, faults)
             samples.note(records, faults)
-        answer = {"fields": self._names, "layout": regular, "lists": lists, "bad": samples.report()}
-        return answer | {"images": images, "size": size}
+        return lists, images

@@ -1,4 +1,4 @@
-/* What every stage shares: the choice of code path, byte ranges, pixel planes and scratch memory. */
+/* What every stage shares: the choice of code path, byte ranges and pixel planes. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,17 +11,22 @@
 #define COLD __attribute__((cold, noinline))
 /* A short loop that GCC has unrolled is no longer vectorised. */
 #define KEEP_LOOP _Pragma("GCC unroll 1")
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* A routine with two paths is a pair NAME_portable and NAME_avx2, which give the same bytes. */
+/* All paths of a routine give the same bytes. CHOOSE is for one that has NAME_portable and NAME_avx2, and
+ * CHOOSE_VECTOR for one that also has NAME_neon. A stage with both keeps them in STAGE_avx2.h and
+ * STAGE_neon.h, which only STAGE.c includes, after its constants and its portable path. */
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define HAVE_AVX2 1
+#define HAVE_NEON 0
 #define AVX2 __attribute__((target("avx2,bmi,bmi2,f16c,movbe")))
-#define CHOOSE(avx2, name) ((avx2) ? name##_avx2 : name##_portable)
+#define CHOOSE(simd, name) ((simd) ? name##_avx2 : name##_portable)
+#define CHOOSE_VECTOR CHOOSE
 
 /* No processor has these three without also having F16C and MOVBE. */
-static inline bool cpu_has_avx2(void) {
+static inline bool cpu_has_simd(void) {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 }
 
@@ -38,15 +43,31 @@ AVX2 INLINE void store_32(void *to, __m256i value) {
     _mm256_storeu_si256(to, value);
 }
 
+/* The bytes of the two in turn, from the lower or upper eight of each 16. Packing restores their order. */
+AVX2 INLINE __m256i interleave(__m256i first, __m256i second, int half) {
+    return half ? _mm256_unpackhi_epi8(first, second) : _mm256_unpacklo_epi8(first, second);
+}
+
 /* The operand of a multiply-add that weighs each pair of 16-bit values. */
 AVX2 INLINE __m256i weight_pair(int first, int second) {
     return _mm256_set1_epi32((int32_t)((uint32_t)second << 16 | (uint16_t)first));
 }
+#elif defined(__aarch64__) && defined(__ARM_NEON) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define HAVE_AVX2 0
+#define HAVE_NEON 1
+#define CHOOSE(simd, name) ((void)(simd), name##_portable)
+#define CHOOSE_VECTOR(simd, name) ((simd) ? name##_neon : name##_portable)
+
+static inline bool cpu_has_simd(void) {
+    return true;
+}
 #else
 #define HAVE_AVX2 0
-#define CHOOSE(avx2, name) ((void)(avx2), name##_portable)
+#define HAVE_NEON 0
+#define CHOOSE(simd, name) ((void)(simd), name##_portable)
+#define CHOOSE_VECTOR CHOOSE
 
-static inline bool cpu_has_avx2(void) {
+static inline bool cpu_has_simd(void) {
     return false;
 }
 #endif
@@ -55,8 +76,7 @@ enum {
     RGB = 3,
     VECTOR_BYTES = 32,
     CACHE_LINE = 64,
-    /* Vector loops may run this far past either end of scratch memory. */
-    SCRATCH_MARGIN = 128,
+    OPENCV_MAX_PIXELS = 1 << 30,
 };
 
 /* Pillow's weights. */
@@ -77,11 +97,11 @@ typedef struct {
     ptrdiff_t stride;
 } Plane;
 
-/* Memory that grows to the largest need and is reused from job to job. */
+/* Rows of RGBRGB... with no gaps. Both sides are at least 1. */
 typedef struct {
-    uint8_t *memory;
-    size_t capacity;
-} Scratch;
+    uint8_t *pixels;
+    int width, height;
+} PackedImage;
 
 INLINE int min_int(int a, int b) {
     return a < b ? a : b;
@@ -105,6 +125,9 @@ INLINE size_t round_up(size_t value, size_t multiple) {
 INLINE uint8_t *plane_row(Plane plane, int y) {
     return plane.pixels + y * plane.stride;
 }
+INLINE uint8_t *packed_row(PackedImage image, int y) {
+    return image.pixels + (size_t)y * image.width * RGB;
+}
 INLINE Plane plane_at(Plane plane, int x, int y) {
     return (Plane){plane_row(plane, y) + x, plane.stride};
 }
@@ -114,6 +137,9 @@ INLINE uint64_t load_big_endian(const uint8_t *from) {
     memcpy(&word, from, sizeof word);
     return __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? word : __builtin_bswap64(word);
 }
+INLINE uint64_t load_little_endian(const uint8_t *from) {
+    return __builtin_bswap64(load_big_endian(from));
+}
 
 /* Takes a part of `whole`, if it lies inside. */
 static inline bool slice_bytes(Bytes whole, int64_t offset, int64_t length, Bytes *part) {
@@ -121,20 +147,4 @@ static inline bool slice_bytes(Bytes whole, int64_t offset, int64_t length, Byte
         return false;
     *part = (Bytes){whole.data + offset, (size_t)length};
     return true;
-}
-
-/* At least `size` bytes of unspecified content, aligned to a cache line; NULL if memory runs out. */
-static inline void *reserve(Scratch *scratch, uint64_t size) {
-    if (size > PTRDIFF_MAX / 2)
-        return NULL;
-    size_t needed = size + 2 * SCRATCH_MARGIN + CACHE_LINE;
-    if (needed > scratch->capacity) {
-        /* realloc keeps the pages that were already touched. */
-        size_t capacity = needed + scratch->capacity / 2;
-        uint8_t *grown = realloc(scratch->memory, capacity);
-        if (!grown)
-            return NULL;
-        *scratch = (Scratch){grown, capacity};
-    }
-    return scratch->memory + SCRATCH_MARGIN + -(uintptr_t)scratch->memory % CACHE_LINE;
 }

@@ -1,7 +1,7 @@
 #include "crop.h"
 
 #include "color.h"
-#include "idct.h"
+#include "reduced.h"
 
 _Static_assert((int)MAX_RUN_BLOCKS <= (int)MAX_SERIES_BLOCKS, "a run of gray blocks is one series");
 
@@ -14,11 +14,19 @@ typedef struct {
     int16_t predictors[MAX_COMPONENTS];
 } Run;
 
+/* The pixels that are made of an MCU. */
 typedef struct {
-    bool avx2, damaged;
+    int width, height;
+    int luma_side;
+    int chroma_width, chroma_height; /* in samples */
+} McuSize;
+
+typedef struct {
+    bool simd, damaged;
     const Jpeg *jpeg;
     const SeekIndex *index;
     EntropyDecoder *entropy;
+    McuSize mcu;
     Rect mcus; /* those whose pixels are needed */
     Plane samples[MAX_COMPONENTS];
     _Alignas(VECTOR_BYTES) int16_t quantizers[MAX_COMPONENTS][BLOCK_SIZE];
@@ -27,13 +35,23 @@ typedef struct {
     Run runs[LANES];
 } Crop;
 
+/* In a reduced image, chroma has a sample for each pixel, and needs no upsampling. */
+static McuSize mcu_size(const Geometry *geometry, int reduction) {
+    int side = BLOCK_SIDE / reduction, width = side * geometry->luma_across,
+        height = side * geometry->luma_down;
+    return (McuSize){width, height, side, min_int(width, BLOCK_SIDE), min_int(height, BLOCK_SIDE)};
+}
+
+static bool is_subsampled(McuSize mcu) {
+    return mcu.chroma_width < mcu.width || mcu.chroma_height < mcu.height;
+}
+
 /* Upsampling reads the chroma samples next to a pixel's own, which may be in the next MCU. */
-static Rect needed_mcus(const Geometry *geometry, Rect rect) {
-    int reach_x = geometry->luma_across - 1, mcu_width = BLOCK_SIDE * geometry->luma_across;
-    int reach_y = geometry->luma_down - 1, mcu_height = BLOCK_SIDE * geometry->luma_down;
-    int left = max_int(rect.x - reach_x, 0) / mcu_width, top = max_int(rect.y - reach_y, 0) / mcu_height;
-    int right = min_int(divide_up(rect.x + rect.width + reach_x, mcu_width), geometry->mcus_across);
-    int bottom = min_int(divide_up(rect.y + rect.height + reach_y, mcu_height), geometry->mcus_down);
+static Rect needed_mcus(const Geometry *geometry, McuSize mcu, Rect rect) {
+    int reach_x = mcu.chroma_width < mcu.width, reach_y = mcu.chroma_height < mcu.height;
+    int left = max_int(rect.x - reach_x, 0) / mcu.width, top = max_int(rect.y - reach_y, 0) / mcu.height;
+    int right = min_int(divide_up(rect.x + rect.width + reach_x, mcu.width), geometry->mcus_across);
+    int bottom = min_int(divide_up(rect.y + rect.height + reach_y, mcu.height), geometry->mcus_down);
     return (Rect){left, top, right - left, bottom - top};
 }
 
@@ -51,15 +69,29 @@ static void start_run(Crop *crop, int lane, uint64_t position) {
     }
     int blocks = (run->end_column - run->column) * jpeg->geometry.mcu_blocks;
     run->input_end =
-        start_lane(crop->entropy, crop->avx2, lane, jpeg->file, position, run->stretch_end_byte, blocks);
+        start_lane(crop->entropy, crop->simd, lane, jpeg->file, position, run->stretch_end_byte, blocks);
+}
+
+/* The file is seldom in the cache. The next stretch has about as many bytes as the one before it. */
+static void prefetch_next_stretch(const Crop *crop, uint64_t length) {
+    Bytes file = crop->jpeg->file;
+    size_t number = (size_t)crop->next_row * crop->index->row_checkpoints + crop->next_interval;
+    uint64_t start = read_position(crop->index, number) / 8;
+    uint64_t end = start + (length < LANE_INPUT_BYTES ? length : LANE_INPUT_BYTES) + 2 * CACHE_LINE;
+    for (uint64_t at = start; at < end && at < file.length; at += CACHE_LINE)
+        __builtin_prefetch(file.data + at, 0, 2);
 }
 
 static void start_next_stretch(Crop *crop, int lane) {
     const SeekIndex *index = crop->index;
-    if (crop->next_row == crop->mcus.y + crop->mcus.height)
+    int rows_left = crop->mcus.y + crop->mcus.height - crop->next_row;
+    if (!rows_left)
         return;
     int end_column = crop->mcus.x + crop->mcus.width, row_end = divide_up(end_column, index->interval);
-    int first = crop->next_interval, end = min_int(first + crop->stretch_intervals, row_end);
+    /* Stretches get shorter towards the end, so that the lanes finish together. */
+    int first = crop->next_interval;
+    int intervals_left = (rows_left - 1) * (row_end - crop->mcus.x / index->interval) + row_end - first;
+    int end = min_int(first + min_int(crop->stretch_intervals, divide_up(intervals_left, LANES)), row_end);
     size_t row_start = (size_t)crop->next_row * index->row_checkpoints;
     Checkpoint checkpoint = read_checkpoint(index, row_start + first);
     uint64_t end_byte = (read_position(index, row_start + end) + 7) / 8;
@@ -77,6 +109,8 @@ static void start_next_stretch(Crop *crop, int lane) {
         crop->next_row++;
         crop->next_interval = crop->mcus.x / index->interval;
     }
+    if (rows_left > 1 || end < row_end)
+        prefetch_next_stretch(crop, end_byte - checkpoint.position / 8);
 }
 
 static void accumulate_dc(const Geometry *geometry, const Run *run, int16_t *coefficients) {
@@ -96,6 +130,7 @@ static void accumulate_dc(const Geometry *geometry, const Run *run, int16_t *coe
 /* MCUs between the checkpoint and the crop's left edge are decoded only to get past them. */
 static void transform_run(const Crop *crop, const Run *run, const int16_t *coefficients) {
     const Geometry *geometry = &crop->jpeg->geometry;
+    const McuSize mcu = crop->mcu;
     int first = max_int(run->column, crop->mcus.x);
     if (first >= run->end_column)
         return;
@@ -103,16 +138,16 @@ static void transform_run(const Crop *crop, const Run *run, const int16_t *coeff
                           .coefficient_step = geometry->mcu_blocks * BLOCK_SIZE};
     series.coefficients = coefficients + (first - run->column) * series.coefficient_step;
     for (int c = 0; c < geometry->components; c++) {
-        int width = BLOCK_SIDE * (c ? 1 : geometry->luma_across),
-            height = BLOCK_SIDE * (c ? 1 : geometry->luma_down);
+        int width = c ? mcu.chroma_width : mcu.width, block_width = c ? width : mcu.luma_side;
+        int height = c ? mcu.chroma_height : mcu.height, block_height = c ? height : mcu.luma_side;
         Plane corner =
             plane_at(crop->samples[c], (first - crop->mcus.x) * width, (run->row - crop->mcus.y) * height);
         series.quantizers = crop->quantizers[c];
         series.out_step = width;
-        for (int y = 0; y < height; y += BLOCK_SIDE) {
-            for (int x = 0; x < width; x += BLOCK_SIDE, series.coefficients += BLOCK_SIZE) {
+        for (int y = 0; y < height; y += block_height) {
+            for (int x = 0; x < width; x += block_width, series.coefficients += BLOCK_SIZE) {
                 series.out = plane_at(corner, x, y);
-                transform_blocks(crop->avx2, &series);
+                transform_to_size(crop->simd, &series, block_width, block_height);
             }
         }
     }
@@ -150,7 +185,7 @@ static void decode_samples(Crop *crop) {
     for (int lane = 0; lane < LANES; lane++)
         start_next_stretch(crop, lane);
     while (all_are_busy(crop)) {
-        advance_lanes(crop->entropy, crop->avx2);
+        advance_lanes(crop->entropy, crop->simd);
         for (int lane = 0; lane < LANES; lane++)
             if (lane_is_done(crop->entropy, lane))
                 complete_run(crop, lane);
@@ -158,7 +193,7 @@ static void decode_samples(Crop *crop) {
     /* Also after damage, so that every lane is left clear for the next image. */
     for (int lane = 0; lane < LANES; lane++) {
         while (is_busy(crop, lane)) {
-            finish_lane(crop->entropy, crop->avx2, lane);
+            finish_lane(crop->entropy, crop->simd, lane);
             complete_run(crop, lane);
         }
     }
@@ -168,47 +203,65 @@ static void decode_samples(Crop *crop) {
  * own. */
 static bool reserve_planes(CropDecoder *decoder, Crop *crop, Rect area, Plane rgb[RGB]) {
     const Geometry *geometry = &crop->jpeg->geometry;
-    bool subsampled = geometry->mcu_blocks > RGB;
+    bool subsampled = is_subsampled(crop->mcu);
     /* An odd number of vectors, so that the rows of a block do not compete for the same cache sets. */
     size_t stride = round_up(area.width, VECTOR_BYTES) | VECTOR_BYTES;
-    size_t chroma_stride =
-        round_up(crop->mcus.width * BLOCK_SIDE + 2, VECTOR_BYTES); /* with the repeated edges */
-    uint64_t size = (uint64_t)stride * area.height;
-    uint64_t chroma_size = subsampled ? (uint64_t)chroma_stride * crop->mcus.height * BLOCK_SIDE : 0;
-    uint8_t *memory =
-        reserve(&decoder->plane_memory, geometry->components * size + 2 * chroma_size + VECTOR_BYTES);
-    if (!memory)
+    int chroma_width = crop->mcus.width * BLOCK_SIDE, chroma_rows = crop->mcus.height * BLOCK_SIDE;
+    size_t chroma_stride = round_up(chroma_width + 2, VECTOR_BYTES); /* with the repeated edges */
+    uint64_t size = plane_bytes(area.width, area.height, stride);
+    /* The first row's left edge is one byte before it, but a whole vector keeps the rows aligned. */
+    uint64_t chroma_size = VECTOR_BYTES + plane_bytes(chroma_width, chroma_rows, chroma_stride);
+    uint64_t sizes[RGB + 2] = {size, size, size, chroma_size, chroma_size};
+    void *pieces[RGB + 2];
+    if (!reserve_pieces(&decoder->plane_memory, subsampled ? RGB + 2 : geometry->components, sizes, pieces))
         return false;
-    for (int c = 0; c < geometry->components; c++, memory += size)
-        crop->samples[c] = rgb[c] = (Plane){memory, stride};
-    for (int c = 1; c < RGB && subsampled; c++, memory += chroma_size)
-        crop->samples[c] = (Plane){memory + VECTOR_BYTES, chroma_stride};
+    for (int c = 0; c < geometry->components; c++)
+        crop->samples[c] = rgb[c] = (Plane){pieces[c], stride};
+    for (int c = 1; c < RGB && subsampled; c++) {
+        uint8_t *piece = pieces[RGB + c - 1];
+        POISON(piece, VECTOR_BYTES - 1);
+        crop->samples[c] = (Plane){piece + VECTOR_BYTES, chroma_stride};
+    }
     return true;
 }
 
-static bool prepare_entropy_decoder(CropDecoder *decoder, const Jpeg *jpeg) {
+static bool prepare_entropy_decoder(CropDecoder *decoder, bool simd, const Jpeg *jpeg) {
     if (!decoder->entropy) {
         decoder->entropy = reserve(&decoder->entropy_memory, sizeof *decoder->entropy);
         if (!decoder->entropy)
             return false;
         init_entropy_decoder(decoder->entropy);
     }
-    return load_tables(decoder->entropy, jpeg);
+    return load_tables(decoder->entropy, simd, jpeg);
 }
 
-bool decode_crop(CropDecoder *decoder, bool avx2, const Jpeg *jpeg, const SeekIndex *index, Rect rect,
-                 Plane planes[RGB]) {
+/* The image as the colour conversion gets it. */
+static Geometry reduced_geometry(const Geometry *geometry, int reduction) {
+    if (reduction == 1)
+        return *geometry;
+    Geometry reduced = {.width = divide_up(geometry->width, reduction),
+                        .height = divide_up(geometry->height, reduction),
+                        .components = geometry->components,
+                        .luma_across = 1,
+                        .luma_down = 1};
+    complete_geometry(&reduced);
+    return reduced;
+}
+
+bool decode_crop(CropDecoder *decoder, bool simd, const Jpeg *jpeg, const SeekIndex *index, int reduction,
+                 Rect rect, Plane planes[RGB]) {
     const Geometry *geometry = &jpeg->geometry;
-    if (!prepare_entropy_decoder(decoder, jpeg))
+    if (!prepare_entropy_decoder(decoder, simd, jpeg))
         return false;
-    Rect mcus = needed_mcus(geometry, rect);
-    int mcu_width = BLOCK_SIDE * geometry->luma_across, mcu_height = BLOCK_SIDE * geometry->luma_down;
-    Rect area = {mcus.x * mcu_width, mcus.y * mcu_height, mcus.width * mcu_width, mcus.height * mcu_height};
+    McuSize mcu = mcu_size(geometry, reduction);
+    Rect mcus = needed_mcus(geometry, mcu, rect);
+    Rect area = {mcus.x * mcu.width, mcus.y * mcu.height, mcus.width * mcu.width, mcus.height * mcu.height};
     Crop crop = {
-        .avx2 = avx2,
+        .simd = simd,
         .jpeg = jpeg,
         .index = index,
         .entropy = decoder->entropy,
+        .mcu = mcu,
         .mcus = mcus,
         .stretch_intervals = MAX_RUN_BLOCKS / (index->interval * geometry->mcu_blocks),
         .next_row = mcus.y,
@@ -223,14 +276,10 @@ bool decode_crop(CropDecoder *decoder, bool avx2, const Jpeg *jpeg, const SeekIn
     decode_samples(&crop);
     if (crop.damaged)
         return false;
+    Geometry decoded = reduced_geometry(geometry, reduction);
     if (geometry->components == RGB)
-        convert_color(avx2, geometry, area, rect, crop.samples, planes);
+        convert_color(simd, &decoded, area, rect, crop.samples, planes);
     for (int c = 0; c < geometry->components; c++)
         planes[c] = plane_at(planes[c], rect.x - area.x, rect.y - area.y);
     return true;
-}
-
-void free_crop_decoder(CropDecoder *decoder) {
-    free(decoder->entropy_memory.memory);
-    free(decoder->plane_memory.memory);
 }

@@ -9,9 +9,8 @@ typedef struct {
     EntropyDecoder *entropy;
 } CropDecoder;
 
-/* `rect` lies inside the image, and the index fits the file. Gives a plane for each component (gray, or R, G
- * and B) that starts at the corner of `rect` and lasts until the next call. */
-bool decode_crop(CropDecoder *decoder, bool avx2, const Jpeg *jpeg, const SeekIndex *index, Rect rect,
-                 Plane planes[RGB]);
-
-void free_crop_decoder(CropDecoder *decoder);
+/* `rect` lies inside the image, once that is reduced by 1, 2, 4 or 8 and rounded up, and the index fits the
+ * file. Gives a plane for each component (gray, or R, G and B) that starts at the corner of `rect` and lasts
+ * until the next call. */
+bool decode_crop(CropDecoder *decoder, bool simd, const Jpeg *jpeg, const SeekIndex *index, int reduction,
+                 Rect rect, Plane planes[RGB]);

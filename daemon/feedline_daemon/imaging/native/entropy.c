@@ -5,11 +5,13 @@
 enum {
     /* What the steps after a run's last one can read. */
     OVERSHOOT_BYTES = (STEPS_PER_ROUND - 1) * (MAX_SYMBOL_BITS + 1) / 8,
-    /* Zeros after a lane's input, so that what earlier runs left behind never affects a run that succeeds. */
-    PADDING_BYTES = VECTOR_BYTES,
 };
 
 _Static_assert(OVERSHOOT_BYTES + 8 <= PADDING_BYTES, "an overshoot must stay within the padding");
+_Static_assert((int)VECTOR_BYTES <= (int)PADDING_BYTES, "so must the last vector that unstuff writes");
+_Static_assert(AC_INDEX_BITS - 2 <= MOST_FOLLOWER_BITS, "an AC lead has a bit of code and one of value");
+_Static_assert(DC_INDEX_BITS - 1 <= MOST_FOLLOWER_BITS, "a DC lead has a bit of code");
+_Static_assert((int)LAST_INDEX_BITS <= (int)MOST_FOLLOWER_BITS, "the last slot's table is a follower table");
 
 typedef struct {
     /* The last slot of a block has a table of single symbols, since a second one would belong to the next
@@ -26,6 +28,10 @@ static Selectors component_selectors(int component) {
 
 void init_entropy_decoder(EntropyDecoder *decoder) {
     memset(decoder->coefficients, 0, sizeof decoder->coefficients);
+    for (int lane = 0; lane < LANES; lane++) {
+        POISON(decoder->coefficients[lane] + LANE_SLOTS, GUARD_BYTES);
+        POISON(decoder->inputs[lane] + MAX_STUFFED_BYTES + PADDING_BYTES, GUARD_BYTES);
+    }
     memset(decoder->has_tables, 0, sizeof decoder->has_tables);
     decoder->selected_layout = 0;
     for (int block = 0; block < LANE_SLOTS; block += BLOCK_SIZE)
@@ -33,7 +39,7 @@ void init_entropy_decoder(EntropyDecoder *decoder) {
             decoder->places[block + k] = block + COEFFICIENT_PLACES[k];
 }
 
-static bool load_component(EntropyDecoder *decoder, int component, const HuffmanSpecs *specs) {
+static bool load_component(EntropyDecoder *decoder, bool simd, int component, const HuffmanSpecs *specs) {
     HuffmanCode *dc = &decoder->dc_codes[component], *ac = &decoder->ac_codes[component];
     if (decoder->has_tables[component] && memcmp(&dc->spec, &specs->dc, sizeof specs->dc) == 0 &&
         memcmp(&ac->spec, &specs->ac, sizeof specs->ac) == 0)
@@ -43,21 +49,20 @@ static bool load_component(EntropyDecoder *decoder, int component, const Huffman
     if (!decoder->has_tables[component])
         return false;
     Selectors selectors = component_selectors(component);
-    build_steps(dc, ac, DC_INDEX_BITS, decoder->steps + selectors.dc);
-    build_steps(ac, ac, AC_INDEX_BITS, decoder->steps + selectors.ac);
-    build_steps(ac, NULL, LAST_INDEX_BITS, decoder->steps + selectors.last);
+    Followers followers;
+    build_followers(ac, &followers);
+    build_pair_steps(simd, dc, &followers, DC_INDEX_BITS, decoder->steps + selectors.dc);
+    build_pair_steps(simd, ac, &followers, AC_INDEX_BITS, decoder->steps + selectors.ac);
+    memcpy(decoder->steps + selectors.last, follower_table(&followers, LAST_INDEX_BITS),
+           sizeof(Step) << LAST_INDEX_BITS);
     return true;
 }
 
-bool load_tables(EntropyDecoder *decoder, const Jpeg *jpeg) {
+bool load_tables(EntropyDecoder *decoder, bool simd, const Jpeg *jpeg) {
     const Geometry *geometry = &jpeg->geometry;
-    /* The chroma components nearly always have the same codes, and one set of tables takes less of the cache.
-     */
-    int sets = geometry->components;
-    if (sets == RGB && memcmp(&jpeg->huffman[1], &jpeg->huffman[2], sizeof(HuffmanSpecs)) == 0)
-        sets--;
+    int sets = table_sets(jpeg);
     for (int c = 0; c < sets; c++)
-        if (!load_component(decoder, c, &jpeg->huffman[c]))
+        if (!load_component(decoder, simd, c, &jpeg->huffman[c]))
             return false;
 
     int layout = geometry->mcu_blocks * MAX_COMPONENTS + sets;
@@ -76,13 +81,13 @@ bool load_tables(EntropyDecoder *decoder, const Jpeg *jpeg) {
     return true;
 }
 
-size_t start_lane(EntropyDecoder *decoder, bool avx2, int lane, Bytes file, uint64_t position,
+size_t start_lane(EntropyDecoder *decoder, bool simd, int lane, Bytes file, uint64_t position,
                   size_t end_byte, int blocks) {
     uint8_t *input = decoder->inputs[lane];
     size_t start = position / 8, length = end_byte - start;
     if (length > MAX_STUFFED_BYTES)
         length = MAX_STUFFED_BYTES;
-    Unstuffed copied = unstuff(avx2, file.data + start, length, file.length - start, input);
+    Unstuffed copied = unstuff(simd, file.data + start, length, file.length - start, input);
     memset(input + copied.written, 0, PADDING_BYTES);
     decoder->lanes[lane] = (Lane){
         .bits = UINT64_C(1) << position % 8,
@@ -203,9 +208,9 @@ AVX2 static void finish_lane_avx2(EntropyDecoder *decoder, int lane) {
 }
 #endif
 
-void advance_lanes(EntropyDecoder *decoder, bool avx2) {
-    CHOOSE(avx2, advance_lanes)(decoder);
+void advance_lanes(EntropyDecoder *decoder, bool simd) {
+    CHOOSE(simd, advance_lanes)(decoder);
 }
-void finish_lane(EntropyDecoder *decoder, bool avx2, int lane) {
-    CHOOSE(avx2, finish_lane)(decoder, lane);
+void finish_lane(EntropyDecoder *decoder, bool simd, int lane) {
+    CHOOSE(simd, finish_lane)(decoder, lane);
 }

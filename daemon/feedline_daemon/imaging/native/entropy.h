@@ -6,10 +6,11 @@
 
 #include "huffman.h"
 #include "index.h"
+#include "scratch.h"
 
 enum {
     LANES = 4,
-    MAX_RUN_BLOCKS = 48,
+    MAX_RUN_BLOCKS = 96,
     STEPS_PER_ROUND = 3,
     /* Lanes are checked once a round, so they may decode this many blocks too many. */
     OVERSHOOT_BLOCKS = STEPS_PER_ROUND - 1,
@@ -17,6 +18,8 @@ enum {
     /* Every step fills a slot, so no input makes a lane read further than this. */
     LANE_INPUT_BYTES = LANE_SLOTS * (MAX_SYMBOL_BITS + 1) / 8,
     MAX_STUFFED_BYTES = 2 * LANE_INPUT_BYTES,
+    /* Zeros after a lane's input, so that what earlier runs left behind never affects a run that succeeds. */
+    PADDING_BYTES = VECTOR_BYTES,
 
     AC_INDEX_BITS = 11,
     DC_INDEX_BITS = 9,
@@ -39,7 +42,7 @@ typedef struct {
  */
 typedef struct {
     /* In the order that the IDCT reads, with DC values still as differences. Zero between runs. */
-    _Alignas(CACHE_LINE) int16_t coefficients[LANES][LANE_SLOTS];
+    _Alignas(CACHE_LINE) int16_t coefficients[LANES][LANE_SLOTS + GUARD_BYTES / sizeof(int16_t)];
     Step steps[MAX_COMPONENTS * COMPONENT_STEPS];
     /* For each slot, where its table starts in `steps`. Modulo 64, it is also the shift that gives the index.
      */
@@ -49,24 +52,24 @@ typedef struct {
     HuffmanCode dc_codes[MAX_COMPONENTS], ac_codes[MAX_COMPONENTS];
     bool has_tables[MAX_COMPONENTS];
     int selected_layout; /* what `selectors` was filled for */
-    uint8_t inputs[LANES][MAX_STUFFED_BYTES + 2 * VECTOR_BYTES];
+    uint8_t inputs[LANES][MAX_STUFFED_BYTES + PADDING_BYTES + GUARD_BYTES];
 } EntropyDecoder;
 
 void init_entropy_decoder(EntropyDecoder *decoder);
 
 /* Makes the tables for an image, bar those left from the image before. False if they are not valid. */
-bool load_tables(EntropyDecoder *decoder, const Jpeg *jpeg);
+bool load_tables(EntropyDecoder *decoder, bool simd, const Jpeg *jpeg);
 
 /* Sets a lane to decode `blocks` from the bit `position` of the file. The data ends before `end_byte`, or at
  * a marker. Returns the byte where it ended. */
-size_t start_lane(EntropyDecoder *decoder, bool avx2, int lane, Bytes file, uint64_t position,
+size_t start_lane(EntropyDecoder *decoder, bool simd, int lane, Bytes file, uint64_t position,
                   size_t end_byte, int blocks);
 
 /* Decodes in all lanes, until one of them is done. */
-void advance_lanes(EntropyDecoder *decoder, bool avx2);
+void advance_lanes(EntropyDecoder *decoder, bool simd);
 
 /* Decodes in one lane alone, until it is done. */
-void finish_lane(EntropyDecoder *decoder, bool avx2, int lane);
+void finish_lane(EntropyDecoder *decoder, bool simd, int lane);
 
 /* Zeroes the lane's coefficients. False if it has needed more input than it had. */
 bool clear_lane(EntropyDecoder *decoder, int lane);

@@ -1,34 +1,19 @@
 #include "header.h"
 
 enum {
-    MARKER_BASELINE_FRAME = 0xC0,
-    MARKER_EXTENDED_FRAME = 0xC1,
-    MARKER_HUFFMAN_TABLES = 0xC4,
-    MARKER_START_OF_IMAGE = 0xD8,
-    MARKER_START_OF_SCAN = 0xDA,
-    MARKER_QUANTIZERS = 0xDB,
+    MARKER_PROGRESSIVE_FRAME = 0xC2,
     MARKER_RESTART_INTERVAL = 0xDD,
     MARKER_JFIF = 0xE0,
+    MARKER_EXIF = 0xE1,
     MARKER_ADOBE = 0xEE,
     MARKER_LAST_APPLICATION = 0xEF,
     MARKER_COMMENT = 0xFE,
 
-    TABLE_SLOTS = 4,
-    SAMPLE_BITS = 8,
+    MAX_SAMPLING = 4,
     JFIF_BYTES = 14,
     ADOBE_BYTES = 12,
     ADOBE_YCBCR = 1,
 };
-
-/* What the segments before the scan have declared. Tables are NULL until they are defined. */
-typedef struct {
-    const uint8_t *quantizers[TABLE_SLOTS];
-    bool wide_quantizers[TABLE_SLOTS];
-    Bytes dc_tables[TABLE_SLOTS], ac_tables[TABLE_SLOTS];
-    uint8_t component_ids[MAX_COMPONENTS], quantizer_slots[MAX_COMPONENTS];
-    bool has_frame, has_jfif, has_adobe;
-    int adobe_transform;
-} Declared;
 
 static int read_u16(const uint8_t *from) {
     return from[0] << 8 | from[1];
@@ -61,7 +46,10 @@ static bool parse_frame(Bytes body, Declared *declared, Geometry *geometry) {
         const uint8_t *entry = body.data + FIXED_BYTES + COMPONENT_BYTES * c;
         declared->component_ids[c] = entry[0];
         declared->quantizer_slots[c] = entry[2];
-        /* A lone component is coded block by block, whatever sampling it declares. */
+        int across = entry[1] >> 4, down = entry[1] & 15;
+        if (min_int(across, down) < 1 || max_int(across, down) > MAX_SAMPLING)
+            return false;
+        /* A lone component is coded block by block, whatever valid sampling it declares. */
         int sampling = components == 1 ? ONE_BY_ONE : entry[1];
         if (c == 0) {
             geometry->luma_across = sampling >> 4;
@@ -129,29 +117,42 @@ static bool is_ycbcr(const Declared *declared) {
     return memcmp(declared->component_ids, "RGB", RGB) != 0;
 }
 
-static bool parse_scan(Bytes body, const Declared *declared, Jpeg *jpeg) {
-    static const uint8_t ALL_COEFFICIENTS_AT_ONCE[] = {0, BLOCK_SIZE - 1, 0};
-    if (!declared->has_frame)
+/* A component keeps the quantizers that it had at its first scan, as in libjpeg. */
+static bool take_tables(Declared *declared, const ScanHeader *scan, int c, int slots, Jpeg *jpeg) {
+    bool is_new = !declared->has_scan[c];
+    declared->has_scan[c] = true;
+    return (!uses_dc_table(scan) ||
+            take_huffman_spec(declared->dc_tables, slots >> 4, &jpeg->huffman[c].dc)) &&
+           (!uses_ac_table(scan) ||
+            take_huffman_spec(declared->ac_tables, slots & 15, &jpeg->huffman[c].ac)) &&
+           (!is_new || take_quantizers(declared, declared->quantizer_slots[c], jpeg->quantizers[c]));
+}
+
+static bool parse_scan(Bytes body, Declared *declared, Jpeg *jpeg, ScanHeader *scan) {
+    enum { FIXED_BYTES = 4, COMPONENT_BYTES = 2 };
+    if (!declared->has_frame || body.length <= FIXED_BYTES ||
+        body.length != FIXED_BYTES + COMPONENT_BYTES * (size_t)body.data[0])
         return false;
-    int components = jpeg->geometry.components;
-    if (body.length != 1 + 2 * components + sizeof ALL_COEFFICIENTS_AT_ONCE || body.data[0] != components)
-        return false;
-    const uint8_t *entry = body.data + 1;
-    for (int c = 0; c < components; c++, entry += 2) {
-        if (entry[0] != declared->component_ids[c] ||
-            !take_huffman_spec(declared->dc_tables, entry[1] >> 4, &jpeg->huffman[c].dc) ||
-            !take_huffman_spec(declared->ac_tables, entry[1] & 15, &jpeg->huffman[c].ac) ||
-            !take_quantizers(declared, declared->quantizer_slots[c], jpeg->quantizers[c]))
+    const uint8_t *entry = body.data + 1, *band = entry + COMPONENT_BYTES * body.data[0];
+    *scan =
+        (ScanHeader){.first = band[0], .last = band[1], .earlier_shift = band[2] >> 4, .shift = band[2] & 15};
+    for (int c = 0; c < jpeg->geometry.components && entry < band; c++) {
+        if (entry[0] != declared->component_ids[c])
+            continue;
+        if (!take_tables(declared, scan, c, entry[1], jpeg))
             return false;
+        scan->components[scan->component_count++] = c;
+        entry += COMPONENT_BYTES;
     }
-    return memcmp(entry, ALL_COEFFICIENTS_AT_ONCE, sizeof ALL_COEFFICIENTS_AT_ONCE) == 0 &&
-           (components == 1 || is_ycbcr(declared));
+    return entry == band && (jpeg->geometry.components == 1 || is_ycbcr(declared));
 }
 
 static bool parse_segment(int marker, Bytes body, Declared *declared, Jpeg *jpeg) {
     switch (marker) {
     case MARKER_BASELINE_FRAME:
     case MARKER_EXTENDED_FRAME:
+    case MARKER_PROGRESSIVE_FRAME:
+        declared->is_progressive = marker == MARKER_PROGRESSIVE_FRAME;
         return parse_frame(body, declared, &jpeg->geometry);
     case MARKER_QUANTIZERS:
         return parse_quantizers(body, declared);
@@ -165,6 +166,11 @@ static bool parse_segment(int marker, Bytes body, Declared *declared, Jpeg *jpeg
     case MARKER_JFIF:
         declared->has_jfif |= body.length >= JFIF_BYTES && memcmp(body.data, "JFIF", sizeof "JFIF") == 0;
         return true;
+    case MARKER_EXIF:
+        if (!jpeg->exif.length && body.length >= sizeof "Exif\0" &&
+            memcmp(body.data, "Exif\0", sizeof "Exif\0") == 0)
+            jpeg->exif = body;
+        return true;
     case MARKER_ADOBE:
         if (body.length >= ADOBE_BYTES && memcmp(body.data, "Adobe", strlen("Adobe")) == 0) {
             declared->has_adobe = true;
@@ -176,14 +182,14 @@ static bool parse_segment(int marker, Bytes body, Declared *declared, Jpeg *jpeg
     }
 }
 
-bool parse_header(Bytes file, Jpeg *jpeg) {
-    enum { LENGTH_BYTES = 2 };
-    if (file.length < MARKER_BYTES || file.data[0] != MARKER_PREFIX || file.data[1] != MARKER_START_OF_IMAGE)
-        return false;
-    Declared declared = {0};
-    jpeg->file = file;
-    jpeg->restart_interval = 0;
-    size_t at = MARKER_BYTES;
+/* Decoders differ on whether metadata after the first scan counts. */
+static bool may_follow_scan(int marker) {
+    return marker == MARKER_HUFFMAN_TABLES || marker == MARKER_QUANTIZERS ||
+           marker == MARKER_RESTART_INTERVAL || marker == MARKER_COMMENT;
+}
+
+bool parse_next_scan(size_t at, Declared *declared, Jpeg *jpeg, ScanHeader *scan) {
+    Bytes file = jpeg->file;
     while (at + MARKER_BYTES + LENGTH_BYTES <= file.length && file.data[at] == MARKER_PREFIX) {
         int marker = file.data[at + 1];
         if (marker == MARKER_PREFIX) { /* a fill byte */
@@ -198,10 +204,26 @@ bool parse_header(Bytes file, Jpeg *jpeg) {
         at += length;
         if (marker == MARKER_START_OF_SCAN) {
             jpeg->scan_start = at;
-            return parse_scan(body, &declared, jpeg);
+            return parse_scan(body, declared, jpeg, scan);
         }
-        if (!parse_segment(marker, body, &declared, jpeg))
+        if ((jpeg->scan_start && !may_follow_scan(marker)) || !parse_segment(marker, body, declared, jpeg))
             return false;
     }
     return false;
+}
+
+bool parse_first_scan(Bytes file, Declared *declared, Jpeg *jpeg, ScanHeader *scan) {
+    if (file.length < MARKER_BYTES || file.data[0] != MARKER_PREFIX || file.data[1] != MARKER_START_OF_IMAGE)
+        return false;
+    *declared = (Declared){0};
+    jpeg->file = file;
+    jpeg->exif = (Bytes){file.data, 0};
+    jpeg->scan_start = jpeg->restart_interval = 0;
+    return parse_next_scan(MARKER_BYTES, declared, jpeg, scan);
+}
+
+bool parse_header(Bytes file, Jpeg *jpeg) {
+    Declared declared;
+    ScanHeader scan;
+    return parse_first_scan(file, &declared, jpeg, &scan) && is_only_scan(&declared, &jpeg->geometry, &scan);
 }

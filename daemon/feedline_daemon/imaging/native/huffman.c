@@ -1,15 +1,5 @@
 #include "huffman.h"
 
-enum { LONGEST_RUN = 15 };
-
-/* Symbols that a step has already taken. */
-typedef struct {
-    uint32_t bits;
-    int length, slots, value;
-} Prefix;
-
-static const Prefix NO_PREFIX = {0};
-
 bool prepare_code(const HuffmanSpec *spec, bool is_dc, HuffmanCode *code) {
     int next_code = 0, symbols = 0;
     for (int length = 1; length <= MAX_CODE_BITS; length++) {
@@ -34,13 +24,11 @@ INLINE int negative_offset(int value_bits) {
     return (1 << value_bits) - 1;
 }
 
-INLINE Step make_step(const HuffmanCode *code, Prefix prefix, uint32_t word, int length, int symbol,
-                      bool negative) {
+INLINE Step make_step(const HuffmanCode *code, uint32_t word, int length, int symbol, bool negative) {
     int run = symbol >> 4, value_bits = symbol & 15;
     bool ends_block = !code->is_dc && value_bits == 0 && run != LONGEST_RUN;
-    uint32_t bits_of_zero = (prefix.bits << length | word) << value_bits;
-    return pack_step(prefix.length + length + value_bits, ends_block ? BLOCK_SIZE - 1 : 0,
-                     ends_block ? 1 : prefix.slots + run + 1, prefix.value,
+    uint32_t bits_of_zero = word << value_bits;
+    return pack_step(length + value_bits, ends_block ? BLOCK_SIZE - 1 : 0, ends_block ? 1 : run + 1, 0,
                      -bits_of_zero - negative * negative_offset(value_bits));
 }
 
@@ -53,7 +41,7 @@ Step decode_symbol(const HuffmanCode *code, uint64_t bits) {
         return 0;
     int word = top >> (MAX_CODE_BITS - length);
     int symbol = code->spec.symbols[word + code->symbol_offsets[length - 1]];
-    return make_step(code, NO_PREFIX, word, length, symbol, !(bits << length >> 63));
+    return make_step(code, word, length, symbol, !(bits << length >> 63));
 }
 
 INLINE void fill_steps(Step *steps, int count, Step step) {
@@ -61,56 +49,84 @@ INLINE void fill_steps(Step *steps, int count, Step step) {
         steps[i] = step;
 }
 
-/* Writes the steps of the symbols whose code and sign fit in `index_bits`, and leaves the other entries
- * alone. */
-static void place_symbols(const HuffmanCode *code, Prefix prefix, int index_bits, Step *table) {
+void build_steps(const HuffmanCode *code, int index_bits, Step *table) {
     const uint8_t *symbol = code->spec.symbols;
+    Step *next = table;
     for (int length = 1, word = 0; length <= index_bits; length++, word *= 2) {
         int entries = 1 << (index_bits - length);
-        for (int i = 0; i < code->spec.counts[length - 1]; i++, word++, symbol++) {
-            int value_bits = *symbol & 15;
-            if (prefix.length + length + value_bits > MAX_STEP_BITS)
+        for (int i = 0; i < code->spec.counts[length - 1]; i++, word++, symbol++, next += entries) {
+            int value_bits = *symbol & 15, negatives = value_bits ? entries / 2 : 0;
+            if (length + value_bits > MAX_STEP_BITS || (value_bits && !negatives)) {
+                fill_steps(next, entries, 0);
                 continue;
-            Step *steps = table + word * entries;
-            Step positive = make_step(code, prefix, word, length, *symbol, false);
-            if (value_bits == 0) {
-                fill_steps(steps, entries, positive);
-            } else {
-                fill_steps(steps, entries / 2, make_step(code, prefix, word, length, *symbol, true));
-                fill_steps(steps + entries / 2, entries / 2, positive);
             }
+            fill_steps(next, negatives, make_step(code, word, length, *symbol, true));
+            fill_steps(next + negatives, entries - negatives, make_step(code, word, length, *symbol, false));
         }
+    }
+    fill_steps(next, table + (1 << index_bits) - next, 0);
+}
+
+/* One bit fewer keeps the steps that do not depend on that bit. */
+void build_followers(const HuffmanCode *code, Followers *followers) {
+    Step *steps = followers->steps;
+    build_steps(code, MOST_FOLLOWER_BITS, steps + (1 << MOST_FOLLOWER_BITS));
+    for (int i = (1 << MOST_FOLLOWER_BITS) - 1; i >= 1 << LEAST_FOLLOWER_BITS; i--)
+        steps[i] = steps[2 * i] & -(Step)(steps[2 * i] == steps[2 * i + 1]);
+}
+
+/* The first symbol of a pair, with its value. */
+typedef struct {
+    uint64_t bits;
+    int length, value;
+} Lead;
+
+/* No field carries into the next, so the lead is added to all at once. This loop is vectorised. */
+INLINE void follow_lead(Lead lead, const Step *restrict followers, int count, Step *restrict steps) {
+    const Step one_slot = pack_step(0, 0, 1, 0, 0), added = pack_step(lead.length, 0, 1, lead.value, 0);
+    for (int i = 0; i < count; i++) {
+        Step second = followers[i], length = second & UINT8_MAX;
+        /* An end of block advances to the next block from wherever it is. */
+        Step pair = second + added - (second << 8 & one_slot) - (lead.bits << length << 48);
+        steps[i] = (int64_t)length > 0 && (int64_t)length <= MAX_STEP_BITS - lead.length ? pair : steps[i];
     }
 }
 
 /* A symbol can lead a step if it fills the current slot and nothing else, and all its bits are looked up. */
-static void place_pairs(const HuffmanCode *code, const HuffmanCode *following, int index_bits, Step *table) {
+static inline void add_pairs_portable(const HuffmanCode *code, const Followers *followers, int index_bits,
+                                      Step *table) {
     const uint8_t *symbol = code->spec.symbols;
     for (int length = 1, word = 0; length < index_bits; length++, word *= 2) {
         for (int i = 0; i < code->spec.counts[length - 1]; i++, word++, symbol++) {
             int value_bits = *symbol & 15, bits_left = index_bits - length - value_bits;
             bool fills_one_slot = code->is_dc || (*symbol >> 4 == 0 && value_bits > 0);
-            if (!fills_one_slot || bits_left < 2)
+            if (!fills_one_slot || bits_left < LEAST_FOLLOWER_BITS)
                 continue;
             for (int spelt = 0; spelt < 1 << value_bits; spelt++) {
                 bool negative = 2 * spelt < 1 << value_bits;
-                Prefix prefix = {
+                Lead lead = {
                     .bits = word << value_bits | spelt,
                     .length = length + value_bits,
-                    .slots = 1,
                     .value = spelt - negative * negative_offset(value_bits),
                 };
-                place_symbols(following, prefix, bits_left, table + (prefix.bits << bits_left));
+                follow_lead(lead, follower_table(followers, bits_left), 1 << bits_left,
+                            table + (lead.bits << bits_left));
             }
         }
     }
 }
 
-void build_steps(const HuffmanCode *code, const HuffmanCode *following, int index_bits, Step *table) {
-    memset(table, 0, sizeof *table << index_bits);
-    place_symbols(code, NO_PREFIX, index_bits, table);
-    if (following)
-        place_pairs(code, following, index_bits, table);
+#if HAVE_AVX2
+AVX2 __attribute__((flatten)) static void add_pairs_avx2(const HuffmanCode *code, const Followers *followers,
+                                                         int index_bits, Step *table) {
+    add_pairs_portable(code, followers, index_bits, table);
+}
+#endif
+
+void build_pair_steps(bool simd, const HuffmanCode *code, const Followers *followers, int index_bits,
+                      Step *table) {
+    build_steps(code, index_bits, table);
+    CHOOSE(simd, add_pairs)(code, followers, index_bits, table);
 }
 
 static Unstuffed unstuff_portable(const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain) {
@@ -155,6 +171,6 @@ AVX2 static Unstuffed unstuff_avx2(const uint8_t *stuffed, size_t length, size_t
 }
 #endif
 
-Unstuffed unstuff(bool avx2, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain) {
-    return CHOOSE(avx2, unstuff)(stuffed, length, readable, plain);
+Unstuffed unstuff(bool simd, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain) {
+    return CHOOSE(simd, unstuff)(stuffed, length, readable, plain);
 }

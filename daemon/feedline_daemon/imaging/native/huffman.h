@@ -4,6 +4,7 @@
 #include "header.h"
 
 enum {
+    LONGEST_RUN = 15,
     MAX_VALUE_BITS = 15,
     MAX_SYMBOL_BITS = MAX_CODE_BITS + MAX_VALUE_BITS,
     /* Longer steps are left out of the tables, so that several fit in one word of input. */
@@ -57,9 +58,25 @@ bool prepare_code(const HuffmanSpec *spec, bool is_dc, HuffmanCode *code);
 /* The step of the one symbol at the top of `bits`, without a table. Its length is 0 if no code matches. */
 Step decode_symbol(const HuffmanCode *code, uint64_t bits);
 
-/* Fills a table of 2 ** index_bits steps. Given a `following` code, a step takes two symbols where they fit.
- */
-void build_steps(const HuffmanCode *code, const HuffmanCode *following, int index_bits, Step *table);
+/* Fills a table of 2 ** index_bits steps, with the symbols whose code and sign fit in that many bits. */
+void build_steps(const HuffmanCode *code, int index_bits, Step *table);
+
+enum { LEAST_FOLLOWER_BITS = 2, MOST_FOLLOWER_BITS = 9 };
+
+/* Such a table of AC symbols for each number of bits that the first symbol of a pair can leave. */
+typedef struct {
+    Step steps[2 << MOST_FOLLOWER_BITS];
+} Followers;
+
+void build_followers(const HuffmanCode *code, Followers *followers);
+
+INLINE const Step *follower_table(const Followers *followers, int index_bits) {
+    return followers->steps + (1 << index_bits);
+}
+
+/* As `build_steps`, but a step takes two symbols where they fit. */
+void build_pair_steps(bool simd, const HuffmanCode *code, const Followers *followers, int index_bits,
+                      Step *table);
 
 typedef struct {
     size_t read, written;
@@ -67,4 +84,4 @@ typedef struct {
 
 /* Copies scan bytes up to the first marker, without the zero that follows each 0xFF.
  * `plain` needs room for VECTOR_BYTES more than `length`, and `readable` bytes of `stuffed` may be read. */
-Unstuffed unstuff(bool avx2, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain);
+Unstuffed unstuff(bool simd, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain);

@@ -7,7 +7,7 @@
  * both axes, and each two rows are interleaved: these are the pairs that one multiply-add combines. */
 extern const uint8_t COEFFICIENT_PLACES[BLOCK_SIZE];
 
-enum { MAX_SERIES_BLOCKS = 48 };
+enum { MAX_SERIES_BLOCKS = 96 };
 
 /* Blocks at even distances, and where their pixels go. */
 typedef struct {
@@ -17,4 +17,15 @@ typedef struct {
     int out_step;
 } BlockSeries;
 
-void transform_blocks(bool avx2, const BlockSeries *series);
+void transform_blocks(bool simd, const BlockSeries *series);
+
+/* The bound: before they are clamped, a block's samples lie from -512 to 511 around mid-gray. Within it, all
+ * of libjpeg's versions of the method equal this one. docs/kernel.md has the proofs. */
+bool is_within_bound(bool simd, const int16_t dequantized[BLOCK_SIZE]);
+
+enum { MAX_LIGHT_WEIGHT = 2112 };
+
+/* Enough to be within the bound, given the sum of the AC coefficients' magnitudes. All are dequantised. */
+INLINE bool is_light(int32_t dc, uint32_t ac_weight) {
+    return (uint64_t)ac_weight + (uint64_t)llabs(dc) * 17 / 32 <= MAX_LIGHT_WEIGHT;
+}

@@ -1,6 +1,7 @@
 #include "index.h"
 
-#include "survey.h"
+#include "baseline.h"
+#include "checkpoints.h"
 
 /* Where the header's fields are. */
 enum {
@@ -16,13 +17,19 @@ enum {
     HEADER_BYTES = 16,
 };
 
+/* An index with a copy has a header of its own. The copy's index follows it, and then the copy. */
+enum { AT_ORIGINAL_LENGTH = 1, AT_INDEX_LENGTH = 5, COPY_HEADER_BYTES = 9 };
+
 enum {
     VERSION = 1,
+    VERSION_WITH_COPY = 2,
     MAX_POSITION_BITS = 35,
     MAX_PREDICTOR_BITS = 16,
     INTERVAL_PIXELS = 32,
     /* An index that would be a larger part of its file keeps only every second checkpoint. */
     MAX_PERCENT_OF_FILE = 6,
+    /* A larger image is a bad record without an index, so it must not get one. */
+    LIBJPEG_MAX_SIDE = 65500,
 };
 
 /* Both treat their bytes as one little-endian number. A field has at most 57 bits. */
@@ -30,7 +37,7 @@ static uint64_t read_bits(Bytes from, uint64_t position, int count) {
     size_t at = position / 8;
     uint64_t word = 0;
     if (at + sizeof word <= from.length)
-        word = __builtin_bswap64(load_big_endian(from.data + at));
+        word = load_little_endian(from.data + at);
     else
         for (size_t i = at; i < from.length; i++)
             word |= (uint64_t)from.data[i] << 8 * (i - at);
@@ -57,7 +64,7 @@ static size_t lay_out(SeekIndex *index) {
     return HEADER_BYTES + ((uint64_t)checkpoint_count(index) * index->checkpoint_bits + 7) / 8;
 }
 
-bool open_index(Bytes stored, SeekIndex *index) {
+static bool open_plain_index(Bytes stored, SeekIndex *index) {
     if (stored.length < HEADER_BYTES || stored.data[AT_VERSION] != VERSION)
         return false;
     *index = (SeekIndex){
@@ -80,6 +87,24 @@ bool open_index(Bytes stored, SeekIndex *index) {
            index->interval * index->geometry.mcu_blocks <= MAX_INTERVAL_BLOCKS && index->position_bits >= 1 &&
            index->position_bits <= MAX_POSITION_BITS &&
            can_hold_blocks(&index->geometry, index->file_length) && lay_out(index) == stored.length;
+}
+
+bool open_index(Bytes stored, SeekIndex *index) {
+    if (stored.length < COPY_HEADER_BYTES || stored.data[AT_VERSION] != VERSION_WITH_COPY)
+        return open_plain_index(stored, index);
+    Bytes plain;
+    if (!slice_bytes(stored, COPY_HEADER_BYTES, read_bits(stored, 8 * AT_INDEX_LENGTH, 32), &plain) ||
+        !open_plain_index(plain, index))
+        return false;
+    index->copy = (Bytes){plain.data + plain.length, stored.length - COPY_HEADER_BYTES - plain.length};
+    index->original_length = read_bits(stored, 8 * AT_ORIGINAL_LENGTH, 32);
+    return index->copy.length == index->file_length;
+}
+
+Bytes indexed_file(const SeekIndex *index, Bytes file) {
+    if (!index->copy.length)
+        return file;
+    return file.length == index->original_length ? index->copy : (Bytes){file.data, 0};
 }
 
 bool index_fits(const SeekIndex *index, const Jpeg *jpeg) {
@@ -154,32 +179,80 @@ static void double_interval(SeekIndex *index, Checkpoint *checkpoints) {
     lay_out(index);
 }
 
-IndexOutcome build_index(Bytes file, uint8_t **stored, size_t *length) {
-    Jpeg jpeg;
-    if (file.length > UINT32_MAX || !parse_header(file, &jpeg) ||
-        !can_hold_blocks(&jpeg.geometry, file.length))
-        return INDEX_REFUSED;
-    SeekIndex index = {
-        .geometry = jpeg.geometry,
-        .file_length = file.length,
-        .interval = INTERVAL_PIXELS / (BLOCK_SIDE * jpeg.geometry.luma_across),
-    };
-    lay_out(&index);
-    Checkpoint *checkpoints = calloc(checkpoint_count(&index), sizeof *checkpoints);
-    IndexOutcome outcome =
-        checkpoints ? survey_scan(&jpeg, index.interval, checkpoints) : INDEX_OUT_OF_MEMORY;
-    if (outcome == INDEX_BUILT) {
-        if (choose_widths(&index, checkpoints) > (uint64_t)file.length * MAX_PERCENT_OF_FILE / 100)
-            double_interval(&index, checkpoints);
-        *length = choose_widths(&index, checkpoints);
-        *stored = calloc(*length, 1);
-        if (*stored) {
-            write_header(&index, *stored);
-            write_checkpoints(&index, checkpoints, *stored);
-        } else {
-            outcome = INDEX_OUT_OF_MEMORY;
-        }
+static bool is_within_limits(const Indexer *indexer, const Jpeg *jpeg) {
+    const Geometry *geometry = &jpeg->geometry;
+    uint64_t pixels = (uint64_t)geometry->width * geometry->height;
+    return jpeg->file.length <= INT32_MAX && can_hold_blocks(geometry, jpeg->file.length) &&
+           max_int(geometry->width, geometry->height) <= LIBJPEG_MAX_SIDE && pixels <= OPENCV_MAX_PIXELS &&
+           pixels <= indexer->max_pixels;
+}
+
+static IndexOutcome store_index(Scratch *memory, const SeekIndex *index, const Checkpoint *checkpoints,
+                                size_t length, Bytes *stored) {
+    size_t start = index->copy.length ? COPY_HEADER_BYTES : 0, total = start + length + index->copy.length;
+    uint8_t *bytes = reserve(memory, total);
+    if (!bytes)
+        return INDEX_OUT_OF_MEMORY;
+    memset(bytes, 0, start + length);
+    write_header(index, bytes + start);
+    write_checkpoints(index, checkpoints, bytes + start);
+    if (index->copy.length) {
+        bytes[AT_VERSION] = VERSION_WITH_COPY;
+        write_bits(bytes, 8 * AT_ORIGINAL_LENGTH, 32, index->original_length);
+        write_bits(bytes, 8 * AT_INDEX_LENGTH, 32, length);
+        memcpy(bytes + start + length, index->copy.data, index->copy.length);
     }
-    free(checkpoints);
-    return outcome;
+    *stored = (Bytes){bytes, total};
+    return INDEX_BUILT;
+}
+
+/* Of `index`, only the copy and the original's length are given. */
+static IndexOutcome index_scan(Indexer *indexer, const Jpeg *jpeg, SeekIndex index, Bytes *stored) {
+    index.geometry = jpeg->geometry;
+    index.file_length = jpeg->file.length;
+    index.interval = INTERVAL_PIXELS / (BLOCK_SIDE * jpeg->geometry.luma_across);
+    lay_out(&index);
+    Checkpoint *checkpoints =
+        reserve(&indexer->checkpoint_memory, (uint64_t)checkpoint_count(&index) * sizeof *checkpoints);
+    IndexOutcome outcome =
+        checkpoints ? find_checkpoints(indexer, jpeg, index.interval, checkpoints) : INDEX_OUT_OF_MEMORY;
+    if (outcome != INDEX_BUILT)
+        return outcome;
+    size_t length = choose_widths(&index, checkpoints);
+    if (length > (uint64_t)index.file_length * MAX_PERCENT_OF_FILE / 100) {
+        double_interval(&index, checkpoints);
+        length = choose_widths(&index, checkpoints);
+    }
+    return store_index(&indexer->index_memory, &index, checkpoints, length, stored);
+}
+
+IndexOutcome build_index(Indexer *indexer, Bytes file, Bytes *stored, Bytes *exif) {
+    Declared declared;
+    Jpeg jpeg;
+    ScanHeader scan;
+    if (!parse_first_scan(file, &declared, &jpeg, &scan) || !is_within_limits(indexer, &jpeg))
+        return INDEX_REFUSED;
+    *exif = jpeg.exif;
+    SeekIndex index = {.original_length = file.length};
+    if (!is_only_scan(&declared, &jpeg.geometry, &scan)) {
+        Coefficients coefficients;
+        IndexOutcome outcome = decode_scans(indexer, &declared, &jpeg, scan, &coefficients);
+        if (outcome == INDEX_BUILT)
+            outcome = write_baseline(indexer, &jpeg, coefficients, &index.copy);
+        if (outcome != INDEX_BUILT)
+            return outcome;
+        if (!parse_header(index.copy, &jpeg))
+            return INDEX_REFUSED;
+    }
+    return index_scan(indexer, &jpeg, index, stored);
+}
+
+void free_indexer(Indexer *indexer) {
+    free(indexer->table_memory.memory);
+    free(indexer->scan_memory.memory);
+    free(indexer->trail_memory.memory);
+    free(indexer->checkpoint_memory.memory);
+    free(indexer->index_memory.memory);
+    free(indexer->coefficient_memory.memory);
+    free(indexer->copy_memory.memory);
 }

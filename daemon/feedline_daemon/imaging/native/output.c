@@ -63,61 +63,56 @@ static void to_floats_portable(const Pattern *pattern, Sample sample, const uint
 }
 
 #if HAVE_AVX2
-AVX2 static void mix_gray_avx2(uint8_t *const rgb[RGB], size_t count, uint8_t *out) {
-    mix_gray(rgb, count, out);
-}
-
-AVX2 static void to_floats_avx2(const Pattern *pattern, Sample sample, const uint8_t *restrict bytes,
-                                size_t count, uint8_t *restrict out) {
-    size_t size = sample == SAMPLE_FLOAT32 ? sizeof(float) : sizeof(uint16_t);
-    for (; count >= PATTERN; count -= PATTERN) {
-        for (int i = 0; i < PATTERN;
-             i += VECTOR_FLOATS, bytes += VECTOR_FLOATS, out += VECTOR_FLOATS * size) {
-            __m256 values = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(bytes)));
-            values = _mm256_add_ps(_mm256_mul_ps(values, _mm256_loadu_ps(pattern->scale + i)),
-                                   _mm256_loadu_ps(pattern->bias + i));
-            if (sample == SAMPLE_FLOAT32)
-                store_32(out, _mm256_castps_si256(values));
-            else
-                store_16(out, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
-        }
-    }
-    _mm256_zeroupper();
-    to_floats_portable(pattern, sample, bytes, count, out);
-}
+#include "output_avx2.h"
+#elif HAVE_NEON
+#include "output_neon.h"
 #endif
 
+/* For samples that cycle through `channels` output channels, once `skipped` of them are written. */
+INLINE void set_pattern(const Format *format, int first_channel, int channels, int skipped,
+                        Pattern *pattern) {
+    for (int c = 0; c < channels; c++) {
+        int channel = reorder_channel(format, first_channel + (c + skipped) % channels);
+        for (int i = c; i < PATTERN; i += channels) {
+            pattern->scale[i] = format->scale[channel];
+            pattern->bias[i] = format->bias[channel];
+        }
+    }
+}
+
 /* Writes samples that cycle through `channels` output channels, from `first_channel` on. */
-static void write_samples(bool avx2, const Format *format, int first_channel, int channels,
+static void write_samples(bool simd, const Format *format, int first_channel, int channels,
                           const uint8_t *bytes, size_t count, uint8_t *out) {
     if (format->sample == SAMPLE_UINT8) {
         memcpy(out, bytes, count);
         return;
     }
     Pattern pattern;
-    for (int i = 0; i < PATTERN; i += channels) {
-        for (int c = 0; c < channels; c++) {
-            pattern.scale[i + c] = format->scale[reorder_channel(format, first_channel + c)];
-            pattern.bias[i + c] = format->bias[reorder_channel(format, first_channel + c)];
-        }
+    set_pattern(format, first_channel, channels, 0, &pattern);
+    /* Only aligned stores go past the cache, and an image of odd sides has few planes that begin so. */
+    size_t head = -(uintptr_t)out % VECTOR_BYTES / sizeof(float);
+    if (format->sample == SAMPLE_FLOAT32 && head && head < count) {
+        to_floats_portable(&pattern, format->sample, bytes, head, out);
+        set_pattern(format, first_channel, channels, head, &pattern);
+        bytes += head, count -= head, out += head * sizeof(float);
     }
-    CHOOSE(avx2, to_floats)(&pattern, format->sample, bytes, count, out);
+    CHOOSE_VECTOR(simd, to_floats)(&pattern, format->sample, bytes, count, out);
 }
 
-void write_pixels(bool avx2, const Format *format, uint8_t *const rgb[RGB], size_t first, size_t count,
+void write_pixels(bool simd, const Format *format, uint8_t *const rgb[RGB], size_t first, size_t count,
                   size_t total, uint8_t *spare, uint8_t *image) {
     size_t size = sample_bytes(format);
     uint8_t *const ordered[RGB] = {rgb[reorder_channel(format, 0)], rgb[1], rgb[reorder_channel(format, 2)]};
     if (format->color == COLOR_GRAY) {
-        CHOOSE(avx2, mix_gray)(rgb, count, spare);
-        write_samples(avx2, format, 0, 1, spare, count, image + first * size);
+        CHOOSE(simd, mix_gray)(rgb, count, spare);
+        write_samples(simd, format, 0, 1, spare, count, image + first * size);
     } else if (format->planar) {
         for (int c = 0; c < RGB; c++)
-            write_samples(avx2, format, c, 1, ordered[c], count, image + (c * total + first) * size);
+            write_samples(simd, format, c, 1, ordered[c], count, image + (c * total + first) * size);
     } else if (format->sample == SAMPLE_UINT8) {
-        merge_channels(avx2, ordered, count, image + RGB * first);
+        merge_channels(simd, ordered, count, image + RGB * first);
     } else {
-        merge_channels(avx2, ordered, count, spare);
-        write_samples(avx2, format, 0, RGB, spare, RGB * count, image + RGB * first * size);
+        merge_channels(simd, ordered, count, spare);
+        write_samples(simd, format, 0, RGB, spare, RGB * count, image + RGB * first * size);
     }
 }

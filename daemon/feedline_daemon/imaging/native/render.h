@@ -3,20 +3,20 @@
 
 #include "output.h"
 
-/* The layout of `JOB` in kernel.py, which explains the fields. */
+/* The layout of `JOB` in kernel.py, which explains the fields. A change needs a new `ABI`. */
 typedef struct {
-    int32_t source;
+    int32_t source, index_source;
     int64_t offset, length, index_offset, index_length;
     int32_t height, width, channels;
     Rect box;
     int32_t resized_width, resized_height;
     Rect window;
-    uint8_t fill[RGB], flip_x, flip_y;
+    uint8_t fill[RGB], flip_x, flip_y, filter, draft;
     int64_t out_offset;
 } Job;
 
 typedef struct {
-    bool avx2;
+    bool simd;
     Format format;
     const Bytes *sources;
     size_t source_count;
@@ -24,5 +24,14 @@ typedef struct {
     size_t out_length;
 } Batch;
 
+/* Scratch memory and Huffman tables. Using one again saves time, and changes no result. */
+typedef struct Workspace Workspace;
+
+/* NULL if memory runs out. */
+Workspace *new_workspace(void);
+/* Frees each block of scratch memory that is larger than this. */
+void trim_workspace(Workspace *workspace, size_t most_bytes);
+void free_workspace(Workspace *workspace);
+
 /* `jobs` holds `count` of Job, at any alignment and with any values. A job that fails writes nothing. */
-void render_jobs(const Batch *batch, const void *jobs, size_t count, bool *succeeded);
+void render_jobs(Workspace *workspace, const Batch *batch, const void *jobs, size_t count, bool *succeeded);

@@ -2,23 +2,23 @@
 
 enum { RECIPROCAL_BITS = 48 };
 
-/* Positions are counted in units of 1 / (2 * resized_size) source pixels, where all of them are whole
+/* Positions are counted in units of 1 / (2 * resized_size) full-size pixels, where all of them are whole
  * numbers. */
 typedef struct {
     int64_t pitch;  /* from one source pixel to the next */
     int64_t radius; /* of the triangle: a source pixel or an output pixel, whichever is larger */
-} Filter;
+} Triangle;
 
-INLINE int64_t pixel_center(Filter filter, int pixel) {
+INLINE int64_t pixel_center(Triangle filter, int pixel) {
     return pixel * filter.pitch + filter.pitch / 2;
 }
-INLINE int64_t height_at(Filter filter, int64_t distance) {
+INLINE int64_t height_at(Triangle filter, int64_t distance) {
     return filter.radius - llabs(distance);
 }
 
 /* Rounds the running sum, not each weight, so that errors do not pile up over many taps. A sum past the
  * middle is rounded from the other end, which makes the weights of mirrored outputs exact mirror images. */
-INLINE void normalize(Filter filter, int64_t first_distance, int count, int16_t *weights) {
+INLINE void normalize(Triangle filter, int64_t first_distance, int count, int16_t *weights) {
     uint64_t total = 0, sum = 0;
     for (int i = 0; i < count; i++)
         total += height_at(filter, first_distance + i * filter.pitch);
@@ -36,28 +36,30 @@ INLINE void normalize(Filter filter, int64_t first_distance, int count, int16_t 
 }
 
 /* How many source pixels have their center before `position`. */
-INLINE int pixels_before(Filter filter, int64_t position, int source_size) {
+INLINE int pixels_before(Triangle filter, int64_t position, int source_size) {
     int64_t pixels = (position + filter.pitch / 2 - 1) / filter.pitch;
     return pixels < 0 ? 0 : pixels > source_size ? source_size : pixels;
 }
 
-bool compute_taps(Scratch *memory, int source_size, int resized_size, int first_output, int outputs,
-                  bool flip, Taps *taps) {
-    Filter filter = {.pitch = 2 * resized_size, .radius = 2 * max_int(source_size, resized_size)};
+bool compute_taps(Scratch *memory, Scaling scaling, int first_output, int outputs, bool flip, Taps *taps) {
+    Triangle filter = {.pitch = 2 * scaling.resized_size * scaling.reduction,
+                       .radius = 2 * max_int(scaling.box_size, scaling.resized_size)};
+    int source_size = source_pixels(scaling), box_start = 2 * scaling.resized_size * scaling.inset;
     int weight_stride = round_up(divide_up(2 * filter.radius, filter.pitch), WEIGHT_GROUP);
     size_t weight_bytes = (size_t)outputs * weight_stride * sizeof(int16_t);
-    int32_t *firsts = reserve(memory, 2 * outputs * sizeof(int32_t) + weight_bytes);
-    if (!firsts)
+    uint64_t sizes[] = {outputs * sizeof *taps->firsts, outputs * sizeof *taps->counts, weight_bytes};
+    void *pieces[3];
+    if (!reserve_pieces(memory, 3, sizes, pieces))
         return false;
     *taps = (Taps){
         .outputs = outputs,
         .weight_stride = weight_stride,
-        .firsts = firsts,
-        .counts = firsts + outputs,
-        .weights = memset(firsts + 2 * outputs, 0, weight_bytes),
+        .firsts = pieces[0],
+        .counts = pieces[1],
+        .weights = memset(pieces[2], 0, weight_bytes),
     };
     for (int i = 0; i < outputs; i++) {
-        int64_t center = (2 * (int64_t)(first_output + i) + 1) * source_size;
+        int64_t center = box_start + (2 * (int64_t)(first_output + i) + 1) * scaling.box_size;
         int first = pixels_before(filter, center - filter.radius + 1, source_size);
         int end = pixels_before(filter, center + filter.radius, source_size);
         if (i == 0)

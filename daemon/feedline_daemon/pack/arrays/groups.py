@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from feedline import DatasetError, UsageError
+from feedline_daemon.store.schema import Field, make_field
 
-from ...store.fields import Field, make_field
-from ..source import Sequences, Source, source_of_columns
+from ..source import Source, SourceSequences, source_of_columns
 from .hdf5_file import Hdf5File, some_of
-from .rows import Rows
+from .rows import ArrayRows
 
 # A slash within brackets, as in [^/]+, does not end a level.
 _LEVEL = re.compile(r"(?:\\[^/]|\[[^\]]*\]|[^/])+")
@@ -42,7 +42,7 @@ def _array_paths(fields: str) -> dict[str, str]:
     return paths
 
 
-def _open_arrays(file: Hdf5File, group: str, paths: dict[str, str]) -> dict[str, Rows]:
+def _open_arrays(file: Hdf5File, group: str, paths: dict[str, str]) -> dict[str, ArrayRows]:
     arrays = {}
     for name, path in paths.items():
         if not file.has_array(whole_path := f"{group.rstrip('/')}/{path}"):
@@ -57,12 +57,12 @@ def _open_arrays(file: Hdf5File, group: str, paths: dict[str, str]) -> dict[str,
     return arrays
 
 
-def _field(name: str, rows: Rows) -> Field:
+def _field(name: str, rows: ArrayRows) -> Field:
     is_image = name == "image" and {"nhw", "nhwc"}.intersection(rows.image_axes())
     return make_field(name, "image") if is_image else rows.field(name)
 
 
-def _joined(known: Field, rows: Rows) -> Field:
+def _joined(known: Field, rows: ArrayRows) -> Field:
     """The field that holds both the earlier groups' rows and these."""
     field = _field(known.name, rows)
     if field == known:
@@ -81,16 +81,20 @@ def read_groups(path: Path, pattern: str, field_list: str) -> Source:
     fields: list[Field] = []
     lengths: dict[str, int] = {}
     empty = []
+    wide_integers: dict[str, str] = {}
     for group in file.groups(levels):
         arrays = list(arrays_of(group).values())
         if not len(arrays[0]):
             empty.append(group)
             continue
         lengths[group] = len(arrays[0])
+        for name, rows in zip(paths, arrays, strict=True):
+            if rows.dtype.kind in "iu" and rows.dtype.itemsize == 8:
+                wide_integers.setdefault(name, rows.origin)
         fields = list(map(_joined, fields, arrays) if fields else map(_field, paths, arrays))
     if not lengths:
         raise DatasetError(f"the groups that match in {path} have no rows")
-    sequences = Sequences.of_lengths(lengths)
+    sequences = SourceSequences.of_lengths(lengths)
 
     def columns(places: np.ndarray) -> dict[str, Any]:
         number = int(np.searchsorted(sequences.edges, places[0], "right")) - 1
@@ -98,6 +102,11 @@ def read_groups(path: Path, pattern: str, field_list: str) -> Source:
         return {field.name: arrays[field.name].column(field, rows) for field in fields}
 
     source = source_of_columns(str(path), fields, sum(lengths.values()), columns, sequences)
+    source.notes += [
+        f"the groups' types differ, so {wide_integers[field.name]} becomes floats, which round past 2**53"
+        for field in fields
+        if field.name in wide_integers and np.dtype(field.dtype).kind in "fc"
+    ]
     if empty:
         source.notes.append(f"left out {len(empty):,} group(s) without rows, such as {empty[0]}")
     return source

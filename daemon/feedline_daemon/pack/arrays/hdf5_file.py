@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from feedline import DatasetError, UsageError
+from feedline_daemon.common.file_kinds import HEAD_BYTES, refuse_known_kind
 
-from .rows import Rows, reading
+from .rows import ArrayRows, reading
 
 _MAX_SOFT_LINKS = 16
 
@@ -27,8 +28,10 @@ class Hdf5File:
             raise UsageError("reading HDF5 needs h5py, the extra `hdf5`: pip install h5py") from None
         self._h5py, self.path = h5py, path
         with reading(path):
-            path.open("rb").close()  # for a plainer cause than HDF5's
+            with path.open("rb") as file:  # for a plainer cause than HDF5's
+                head = file.read(HEAD_BYTES)
             if not h5py.is_hdf5(path):
+                refuse_known_kind(path, head, "an HDF5 file")
                 raise DatasetError(f"{path} is not an HDF5 file")
             self._root = h5py.File(path, "r", locking="best-effort")
 
@@ -86,11 +89,11 @@ class Hdf5File:
         with reading(f"{self.path}:{name}"):
             return isinstance(self._find(name), self._h5py.Dataset)
 
-    def rows(self, name: str) -> Rows:
+    def rows(self, name: str) -> ArrayRows:
         origin = f"{self.path}:{name}"
         with reading(origin):
             array = self._find(name)
             if array.external or array.is_virtual:
                 raise DatasetError(f"{origin} keeps its values in other files, which are not followed")
             dtype = np.dtype("S") if self._h5py.check_string_dtype(array.dtype) else array.dtype
-            return Rows(origin, array.shape or (), dtype, array.__getitem__)
+            return ArrayRows(origin, array.shape or (), dtype, array.__getitem__)

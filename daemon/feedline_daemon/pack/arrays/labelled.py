@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from feedline import DatasetError, UsageError
+from feedline_daemon.common.class_names import class_notes
+from feedline_daemon.common.file_kinds import HEAD_BYTES, refuse_known_kind
+from feedline_daemon.store.schema import Field, make_field
 
-from ...store.fields import Field, make_field
 from ..source import Source, source_of_columns
 from .hdf5_file import Hdf5File, some_of
 from .numpy_files import NpzFile, npy_rows
-from .rows import Rows, reading
+from .rows import ArrayRows, reading
 
 _LABEL_NAMES = ("label", "labels", "y", "target", "targets")
 
@@ -24,20 +26,23 @@ class _ArrayFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path), path.open("rb") as file:
-            start = file.read(8)
+            start = file.read(HEAD_BYTES)
         self._file: NpzFile | Hdf5File | None = None
         if start.startswith(b"PK"):
             self._file = NpzFile(path)
+            if not self._file.array_names():
+                refuse_known_kind(path, start, "a file of arrays")
         elif start.startswith((b"\x89HDF", b"MATLAB")) or path.suffix in (".h5", ".hdf5"):
             self._file = Hdf5File(path)
         elif not start.startswith(b"\x93NUMPY"):
+            refuse_known_kind(path, start, "a file of arrays")
             raise DatasetError(f"{path} is not a .npy, .npz or HDF5 file")
         self.names = self._file.array_names() if self._file else [""]
 
     def has(self, name: str) -> bool:
         return self._file.has_array(name) if isinstance(self._file, Hdf5File) else name in self.names
 
-    def rows(self, name: str, flag: str) -> Rows:
+    def rows(self, name: str, flag: str) -> ArrayRows:
         if not self.has(name):
             there = some_of(self.names) if self._file else "one array, which has no name"
             raise UsageError(f"{self.path} has no array {name!r} for {flag}; it has {there}")
@@ -52,7 +57,7 @@ class _ArrayFile:
         return [name for name in self.names if name.rpartition("/")[2].lower() in _LABEL_NAMES]
 
 
-def _labels_elsewhere(labels: str, data_file: _ArrayFile) -> Rows:
+def _labels_elsewhere(labels: str, data_file: _ArrayFile) -> ArrayRows:
     path, name = (labels, "") if os.path.exists(labels) else labels.rpartition(":")[::2]
     if not os.path.exists(path):
         raise UsageError(
@@ -66,7 +71,7 @@ def _labels_elsewhere(labels: str, data_file: _ArrayFile) -> Rows:
 
 def _choose(
     file: _ArrayFile, data: str | None, labels: str | None, notes: list[str]
-) -> tuple[Rows, Rows | None]:
+) -> tuple[ArrayRows, ArrayRows | None]:
     if data is None:
         others = [name for name in file.names if name != (labels or "/").lstrip("/") or not name]
         unlike_labels = [name for name in others if name not in file.label_names()]
@@ -91,7 +96,7 @@ def _choose(
     return rows, None
 
 
-def _image_axes(data: Rows, axes: str | None) -> str | None:
+def _image_axes(data: ArrayRows, axes: str | None) -> str | None:
     possible = data.image_axes()
     if axes == "plain":
         return None
@@ -104,12 +109,17 @@ def _image_axes(data: Rows, axes: str | None) -> str | None:
     return axes or next(iter(possible), None)
 
 
-def _label_column(labels: Rows, classes: list[str] | None) -> tuple[Field, np.ndarray, list[str] | None]:
+def _stored_name(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _label_column(labels: ArrayRows, classes: list[str] | None) -> tuple[Field, np.ndarray, list[str] | None]:
     if labels.shape[1:] == (1,):
         labels = dataclasses.replace(labels, shape=labels.shape[:1])
     field = labels.field("label")
     values = labels.column(field, np.arange(len(labels)))
     if labels.is_text:
+        values = list(map(_stored_name, values))
         classes = classes or sorted(set(values))
         numbers = {name: number for number, name in enumerate(classes)}
         if unknown := sorted(set(values) - numbers.keys()):
@@ -138,6 +148,8 @@ def read_arrays(
             notes.append(f"there is one label for each {rows_per_label:,} rows, and each of them gets it")
         label_field, label_values, classes = _label_column(label_rows, classes)
         fields.append(label_field)
+        if classes:
+            notes += class_notes(classes, set(np.unique(label_values).tolist()))
     elif classes:
         raise UsageError("--classes-from needs labels; name them with --labels")
 

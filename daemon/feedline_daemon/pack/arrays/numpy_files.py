@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from .rows import Rows, reading
+from .rows import ArrayRows, reading
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -17,14 +17,14 @@ def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return npy.read_array_header_1_0(file) if is_first_version else npy.read_array_header_2_0(file)
 
 
-def npy_rows(path: Path) -> Rows:
+def npy_rows(path: Path) -> ArrayRows:
     @functools.cache
     def mapped() -> np.ndarray:
         return np.asarray(npy.open_memmap(path, mode="r"))
 
     with reading(path), path.open("rb") as file:
         shape, _, dtype = _header(file)
-    return Rows(str(path), shape, dtype, lambda rows: mapped()[rows])
+    return ArrayRows(str(path), shape, dtype, lambda rows: mapped()[rows])
 
 
 class NpzFile:
@@ -36,7 +36,7 @@ class NpzFile:
     def array_names(self) -> list[str]:
         return sorted(name.removesuffix(".npy") for name in self._archive.namelist() if name.endswith(".npy"))
 
-    def rows(self, name: str) -> Rows:
+    def rows(self, name: str) -> ArrayRows:
         origin = f"{self._path}:{name}"
         with reading(origin):
             member = self._archive.open(f"{name}.npy")
@@ -55,4 +55,4 @@ class NpzFile:
             count = rows.stop - rows.start
             return np.frombuffer(member.read(count * row_bytes), dtype).reshape(count, *shape[1:])
 
-        return Rows(origin, shape, dtype, read)
+        return ArrayRows(origin, shape, dtype, read)

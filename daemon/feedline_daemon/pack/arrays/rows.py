@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from feedline import DatasetError, UsageError
-
-from ... import rawimage
-from ...store.fields import Field, make_field
+from feedline_daemon.common import raw_image
+from feedline_daemon.store.schema import Field, make_field
 
 # What numpy, zipfile and h5py raise for a file that they cannot make sense of.
 _READ_ERRORS = (
@@ -42,7 +41,7 @@ def reading(what: object) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Rows:
+class ArrayRows:
     """`origin` names it in messages. `read` takes a slice or increasing row numbers."""
 
     origin: str
@@ -98,7 +97,7 @@ class Rows:
         """These rows, as the field stores them."""
         values = self.take(places)
         if field.kind == "image":
-            return list(map(rawimage.encode, values.transpose(0, 2, 3, 1) if axes == "nchw" else values))
+            return list(map(raw_image.encode, values.transpose(0, 2, 3, 1) if axes == "nchw" else values))
         if field.kind == "text":
             texts = values.ravel().tolist()
             return [

@@ -8,18 +8,15 @@ import msgspec
 
 from feedline import DatasetError
 
+from ..text_files import read_text
+
 Shape = TypeVar("Shape")
 ImageId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 def load(file: Path) -> Any:
     try:
-        return json.loads(file.read_text("utf-8-sig"))
-    except OSError as error:
-        raise DatasetError(f"{file}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DatasetError(f"{file}, line {line}: this is not UTF-8 text; save the file as UTF-8") from None
+        return json.loads(read_text(file, "a JSON file of captions"))
     except json.JSONDecodeError as error:
         raise DatasetError(
             f"{file}, line {error.lineno}, column {error.colno}: this is not valid JSON ({error.msg})"

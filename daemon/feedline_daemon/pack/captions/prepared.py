@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from feedline import DatasetError, UsageError
+from feedline_daemon.common import raw_image
 
-from ... import rawimage
 from .captioned import Caption, CaptionedImage, locate
 from .documents import ImageId, conform
 from .vocabulary import UNKNOWN_WORD
@@ -110,7 +110,7 @@ def _cell_reader(hdf5: Any, count: int) -> Callable[[int], bytes]:
 
     def read_cell(place: int) -> bytes:
         image = _read(pixels, place)
-        return rawimage.encode(image.transpose(1, 2, 0) if channels_first else image)
+        return raw_image.encode(image.transpose(1, 2, 0) if channels_first else image)
 
     return read_cell
 

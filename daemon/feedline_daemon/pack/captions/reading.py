@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from feedline import DatasetError, UsageError
+from feedline_daemon.common.suggestions import unknown
+from feedline_daemon.store.opening import open_store
+from feedline_daemon.store.schema import make_field
 
-from ...store.fields import make_field
-from ...store.opening import open_store
-from ...suggestions import unknown
 from ..source import Entry, Source
 from . import documents
 from .captioned import CaptionedImage
@@ -38,7 +38,7 @@ class CaptionOptions:
     min_count: int | None = None
     max_length: int | None = None
     vocabulary_splits: str | None = None
-    vocabulary_from: Path | None = None
+    vocabulary_from: Path | str | None = None
     images: Path | None = None
     labels: Path | None = None
 
@@ -83,13 +83,16 @@ def _read_file(
     folder = file.absolute().parent
     root = options.root or (folder.parent if folder.name == "annotations" else file.parent)
     if form == "prepared":
+        notes.append(
+            f"the words of {file} get new ids, so a model that was trained on its own does not carry over"
+        )
         return read_prepared(file, document, root, options.labels, options.images)
     if form == "karpathy":
         return read_karpathy(file, document, root)
     return read_coco(file, document, root, split, notes)
 
 
-def _reused_vocabulary(dataset: Path) -> list[str]:
+def _reused_vocabulary(dataset: Path | str) -> list[str]:
     vocabulary = open_store(dataset).manifest.vocabulary
     if not vocabulary or vocabulary[: len(SPECIAL_WORDS)] != SPECIAL_WORDS:
         raise DatasetError(

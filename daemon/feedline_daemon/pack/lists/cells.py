@@ -6,15 +6,19 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from feedline import DatasetError
+import numpy as np
 
-from ...store.fields import Field, make_field
+from feedline import DatasetError
+from feedline_daemon.store.schema import Field, make_field
+
+from .splitting import JsonFloat
 from .table import Line
 
 _INTEGER = re.compile(r"[-+]?\d{1,19}([.,]0+|\.)?")
 _FLOAT = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf", re.ASCII)
 _LEADING_ZERO = re.compile(r"0\d+|\d{19,}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_POINT_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
@@ -35,7 +39,21 @@ def is_missing(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and cell.lower() in _MISSING)
 
 
+def is_rounded(cell: Any) -> bool:
+    """Whether it is an integer that no float holds, or a number that overflows one."""
+    if (number := as_float(cell)) is None or abs(number) < 2**53:
+        return False
+    text = as_text(cell)
+    return (
+        "inf" not in text.lower()
+        if math.isinf(number)
+        else text.lstrip("+-").isdigit() and number != int(text)
+    )
+
+
 def as_text(cell: Any) -> str:
+    if isinstance(cell, JsonFloat):
+        return cell.text
     text = cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell, ensure_ascii=False)
     return text.encode(errors="backslashreplace").decode()  # JSON can spell half a character
 
@@ -48,6 +66,16 @@ def refuse_grouped(name: str, lines: Sequence[Line], cells: Sequence[Any]) -> No
                 f"{line}: {cell!r} in the column {name!r} could have a decimal comma or a thousands "
                 "separator; write numbers as 1234.5"
             )
+
+
+def point_notes(name: str, lines: Sequence[Line]) -> list[str]:
+    """Among integers, 1.200 may be a thousand and two hundred."""
+    written = [(line, cell) for line in lines if isinstance(cell := line.cells.get(name), str) and cell]
+    pointed = [each for each in written if "." in each[1]]
+    if not 0 < len(pointed) < len(written) or not all(_POINT_GROUPED.fullmatch(c) for _, c in pointed):
+        return []
+    line, text = pointed[0]
+    return [f"{line}: {text!r} in {name!r} is taken as {float(text):g}; write thousands without a point"]
 
 
 def numbers_field(name: str, kind: Any, rows: list[list[Any]]) -> tuple[Field, list[Any]]:
@@ -78,7 +106,24 @@ def plain_column(name: str, lines: Sequence[Line], *, is_typed: bool) -> tuple[F
     return make_field(name, "text"), list(map(as_text, cells))
 
 
-def why_text(name: str, lines: Sequence[Line]) -> list[str]:
+def column_notes(field: Field, lines: Sequence[Line]) -> list[str]:
+    """On a column whose values are not quite what its cells say."""
+    if field.kind == "text":
+        return [] if field.many else _why_text(field.name, lines)
+    if np.dtype(field.dtype).kind != "f":
+        return []
+    notes: dict[str, str] = {}
+    for line in lines:
+        cell = line.cells.get(field.name)
+        if any(map(is_rounded, cell if isinstance(cell, list) else [cell])):
+            notes.setdefault("is rounded, since the column is one of floats", f"{line}: {cell!r}")
+        elif cell and is_missing(cell) and cell.lower() != "nan" and not field.many:
+            notes.setdefault("is stored as NaN", f"{line}: {cell!r}")
+    changed = [f"{where} in {field.name!r} {remark}" for remark, where in notes.items()]
+    return changed + point_notes(field.name, lines)
+
+
+def _why_text(name: str, lines: Sequence[Line]) -> list[str]:
     """A note for a text column that is mostly numbers."""
     odd = [line for line in lines if as_float(cell := line.cells.get(name)) is None and not is_missing(cell)]
     if not 0 < len(odd) * 2 < sum(not is_missing(line.cells.get(name)) for line in lines):

@@ -1,20 +1,34 @@
 """The label column: integers as they are, class names by number, text, or several of them a record."""
 
+import contextlib
+import json
+import math
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from feedline import DatasetError
+from feedline_daemon.common.class_names import class_name
+from feedline_daemon.store.schema import Field, make_field
 
-from ...store.fields import Field, make_field
 from . import cells
 from .table import Line
 
-LABEL_NAMES = ("label", "labels", "class", "class_id", "class_name", "classname", "category", "target")
 _WITH_COMMAS = re.compile(r"-?\d+([,;] ?-?\d+)+")
-_FEW_RECORDS = 8
+_LIST_ITEM = re.compile(r"""\s*(?:'([^']*)'(?!\w)|("(?:[^"\\]|\\.)*")|([^,]+))""")
+# As numpy's savetxt and spreadsheets write numbers. 1e5 may be a name.
+_SCIENTIFIC = re.compile(r"-?\d(\.\d+)?[eE]\+(0\d|1[0-4])")
+
+
+@dataclass(frozen=True)
+class LabelOptions:
+    # "auto", "int", "float", "class" or "text".
+    kind: str
+    separator: str | None
+    # What an empty cell stands for.
+    missing: str | None
+    keep_spaces: bool
 
 
 @dataclass(frozen=True)
@@ -23,10 +37,18 @@ class Labels:
     # None where the line is bad.
     values: list[Any]
     classes: list[str] | None
+    kind: str
 
 
-def _is_bracketed(cell: Any) -> bool:
+def is_bracketed(cell: Any) -> bool:
     return isinstance(cell, str) and cell.startswith("[") and cell.endswith("]")
+
+
+def _unquoted(item: re.Match[str]) -> str:
+    with contextlib.suppress(ValueError):
+        if item[2]:
+            return str(json.loads(item[2])).strip()
+    return item[1].strip() if item[1] is not None else item[0].strip(" '\"")
 
 
 def _items(cell: Any, separator: str | None) -> list[Any]:
@@ -34,8 +56,8 @@ def _items(cell: Any, separator: str | None) -> list[Any]:
         return cell or []
     if not isinstance(cell, str):
         return [cell]
-    if _is_bracketed(cell):  # a list, as JSON or pandas writes it
-        return [item for part in cell[1:-1].split(",") for item in _items(part.strip(" '\""), None) if item]
+    if is_bracketed(cell):  # a list, as JSON or pandas writes it
+        return [item for match in _LIST_ITEM.finditer(cell[1:-1]) for item in _items(_unquoted(match), None)]
     if separator:
         return [item for part in re.split(separator, cell) if (item := part.strip())]
     words = cell.split()
@@ -54,21 +76,36 @@ def _kind_of(rows: list[list[Any]], classes: list[str] | None) -> str:
 
 
 def _class_name(item: Any) -> str:
-    return unicodedata.normalize("NFC", cells.as_text(item))
+    return class_name(cells.as_text(item))
+
+
+def _as_integer(item: Any) -> int | None:
+    return cells.as_integer(float(item) if isinstance(item, str) and _SCIENTIFIC.fullmatch(item) else item)
+
+
+def _as_float(item: Any) -> float | None:
+    return math.nan if cells.is_missing(item) else cells.as_float(item)
+
+
+def _cells_of(line: Line, columns: Sequence[str], options: LabelOptions) -> list[Any]:
+    row = [line.cells.get(name) for name in columns]
+    if options.keep_spaces:
+        row = [getattr(cell, "whole", cell) for cell in row]
+    return (
+        row if options.missing is None else [options.missing if cell in (None, "") else cell for cell in row]
+    )
 
 
 def read_labels(
-    lines: Sequence[Line],
-    columns: Sequence[str],
-    *,
-    kind: str,
-    separator: str | None,
-    classes: list[str] | None,
+    lines: Sequence[Line], columns: Sequence[str], options: LabelOptions, classes: list[str] | None
 ) -> Labels:
-    """`kind` is "auto", "int", "float", "class" or "text". Marks the lines whose labels do not fit."""
+    """Marks the lines whose labels do not fit."""
+    kind, separator = options.kind, options.separator
+    table = [_cells_of(line, columns, options) for line in lines]
     if kind == "text":
-        texts = [" ".join(cells.as_text(line.cells.get(name)) for name in columns) for line in lines]
-        return Labels(make_field("label", "text"), texts, None)
+        return Labels(
+            make_field("label", "text"), [" ".join(map(cells.as_text, row)) for row in table], None, kind
+        )
     pattern = (
         re.escape(separator)
         if separator
@@ -76,18 +113,30 @@ def read_labels(
         if list(columns) == ["labels"]
         else None
     )
-    rows = [[item for name in columns for item in _items(line.cells.get(name), pattern)] for line in lines]
+    rows = [[item for cell in row for item in _items(cell, pattern)] for row in table]
     is_list = bool(separator) or (bool(pattern) and any(len(row) != 1 for row in rows))
-    firsts = (line.cells.get(columns[0]) for line in lines)
-    is_list = is_list or any(isinstance(cell, list) or _is_bracketed(cell) for cell in firsts)
-    sound = [row for line, row in zip(lines, rows, strict=True) if not line.fault]
+    is_list = is_list or any(isinstance(row[0], list) or is_bracketed(row[0]) for row in table)
+    # Columns of numbers may have gaps, as may one that is said to hold floats.
+    allows_gaps = kind == "float" or (kind == "auto" and len(columns) > 1 and not is_list and not classes)
     if kind == "auto":
-        kind = _kind_of(sound, classes)
+        sound = [row for line, row in zip(lines, rows, strict=True) if not line.fault]
+        kind = _kind_of(
+            [[i for i in row if not (allows_gaps and cells.is_missing(i))] for row in sound], classes
+        )
+        if kind == "int" and allows_gaps and any(cells.is_missing(cell) for row in table for cell in row):
+            kind = "float"
         if not classes:
             _refuse_commas(lines, rows)
-    if kind == "class" and not is_list and len(columns) == 1:
-        rows = [[line.cells[columns[0]]] if row else [] for line, row in zip(lines, rows, strict=True)]
-    convert: Callable[[Any], Any] = cells.as_float if kind == "float" else cells.as_integer
+    allows_gaps = allows_gaps and kind == "float"
+    if allows_gaps and not is_list:
+        rows = [[item for cell in row for item in _items(cell, pattern) or [None]] for row in table]
+    elif not is_list:
+        _mark_gaps(lines, columns, table)
+    if kind == "class" and not is_list:
+        rows = [[cell for cell in row if cell not in (None, "")] for row in table]
+    convert: Callable[[Any], Any] = (
+        _as_float if allows_gaps else cells.as_float if kind == "float" else _as_integer
+    )
     problem = (
         f"is not {'a number' if kind == 'float' else 'a 64-bit integer'}; for names, pass --label-type class"
     )
@@ -100,35 +149,32 @@ def read_labels(
     for line, row in zip(lines, rows, strict=True):
         values.append(converted := list(map(convert, row)))
         if None in converted:
-            line.fault = line.fault or f"the label {row[converted.index(None)]!r} {problem}"
-        elif not is_list and len(row) < len(columns):
-            line.fault = line.fault or "it has no label, where other lines have one"
-    number_kind = "float" if kind == "float" else "int"
+            item = row[converted.index(None)]
+            why = problem
+            if kind != "class" and cells.is_missing(item):
+                why = "is not a number; --label-type float stores it as NaN"
+            elif kind == "int" and not (cells.as_float(item) or 0.0).is_integer():
+                why = "is not an integer; pass --label-type float"
+            elif (
+                kind != "class" and cells.as_float(item) is None and re.fullmatch(r"\W*\d[\d\W]*", str(item))
+            ):
+                why = "is not a plain number; write it as in -1234.5, or pass --label-type class"
+            line.fault = line.fault or f"the label {item!r} {why}"
+    number_kind: Any = "float" if kind == "float" else "int"
     sound = [row for line, row in zip(lines, values, strict=True) if not line.fault]
     if not is_list and all(len(row) == 1 for row in sound):
-        return Labels(make_field("label", number_kind), [row[0] if row else None for row in values], classes)  # type: ignore[arg-type]
-    return Labels(cells.numbers_field("label", number_kind, sound)[0], values, classes)
+        return Labels(
+            make_field("label", number_kind), [row[0] if row else None for row in values], classes, kind
+        )
+    return Labels(cells.numbers_field("label", number_kind, sound)[0], values, classes, kind)
 
 
-def doubts(labels: Labels, lines: Sequence[Line], column: str) -> Iterator[str]:
-    """Notes on labels that may not have been meant as they were taken."""
-    classes = labels.classes or []
-    if labels.field.kind == "int" and not classes:
-        for line in lines:
-            if re.fullmatch(r"0\d+", str(line.cells.get(column))):
-                yield f"{line}: {line.cells[column]!r} is taken as a number; --label-type text keeps it"
-                break
-    if len(lines) >= _FEW_RECORDS and len(lines) >= len(classes) > 0.8 * len(lines):
-        yield "nearly every record is a class of its own; for text, as in OCR, pass --label-type text"
-    yield from (
-        f"{name!r} is taken as a class, not as a missing label" for name in classes if cells.is_missing(name)
-    )
-    spellings: dict[str, list[str]] = {}
-    for name in classes:
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-        spellings.setdefault(plain, []).append(name)
-    for names in [names for names in spellings.values() if len(names) > 1][:10]:
-        yield f"{' and '.join(map(repr, names))} are different classes; is that meant?"
+def _mark_gaps(lines: Sequence[Line], columns: Sequence[str], table: list[list[Any]]) -> None:
+    for line, row in zip(lines, table, strict=True):
+        if empty := [name for name, cell in zip(columns, row, strict=True) if not _items(cell, None)]:
+            line.fault = line.fault or (
+                f"it has no label in the column {empty[0]!r} (--missing-label VALUE gives it one)"
+            )
 
 
 def _refuse_commas(lines: Sequence[Line], rows: list[list[Any]]) -> None:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from feedline import DatasetError, UsageError
+from feedline_daemon.store.schema import make_field
 
-from ...store.fields import make_field
 from ..source import Entry, Source
 from . import cells
-from .labels import LABEL_NAMES, doubts, read_labels
-from .splitting import is_image_name
-from .table import PATH_NAMES, Line, Table, column_name, read_table
+from .label_notes import label_notes
+from .labels import LabelOptions, read_labels
+from .splitting import Dialect, is_image_name
+from .table import LABEL_NAMES, PATH_NAMES, Line, Table, column_name, read_table
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _OWN_FIELDS = ("image", "label", "path", "source_index")
@@ -30,6 +31,9 @@ class ListOptions:
     label: str | None = None
     label_type: str = "auto"
     label_separator: str | None = None
+    missing_label: str | None = None
+    keep_spaces: bool = False
+    quotes: str = "auto"
 
 
 def _names(text: str | None) -> list[str]:
@@ -46,9 +50,10 @@ def _path_template(table: Table, given: str | None) -> str:
     named = [name for name in PATH_NAMES if name in table.columns]
     candidates = [name for name in named if name in with_suffix][:1] or with_suffix or named[:1]
     if len(candidates) != 1:
+        example = next((name for name in candidates or table.columns if name not in LABEL_NAMES), "id")
         raise DatasetError(
             f"{table.lines[0].file}: which of the columns {', '.join(table.columns)[:500]} is the image's "
-            "path? Say so with --path, as in --path filename or --path '{dir}/{id}.jpg'"
+            f"path? Say so with --path, as in --path {example} or --path 'images/{{{example}}}.jpg'"
         )
     return f"{{{candidates[0]}}}"
 
@@ -72,9 +77,12 @@ def _locate(line: Line, template: str, root: Path) -> tuple[str, str]:
     path, file = _find_file(
         root, _PLACEHOLDER.sub(lambda m: cells.as_text(line.cells.get(m[1])).strip(), template)
     )
-    if file is None:
+    if file is None and re.match(r"\w+://", path):
+        line.fault = line.fault or f"{path} is a URL; download the images, and list their files"
+    elif file is None:
+        suffix = "" if is_image_name(path) else f", and --path '{template}.jpg' adds a suffix"
         line.fault = (
-            line.fault or f"{os.path.join(root, path)} does not exist (--root says where paths start)"
+            line.fault or f"{os.path.join(root, path)} does not exist (--root says where paths start{suffix})"
         )
     return path, file or path
 
@@ -101,9 +109,13 @@ def read_lists(files: Sequence[Path], options: ListOptions, classes: list[str] |
         *map(column_name, _PLACEHOLDER.findall(options.path or "") or _names(options.path)),
     ]
     columns = _names(options.columns) or None
-    table = _joined(
-        [read_table(f, options.root or f.parent, options.encoding, columns, spoken_of) for f in files]
-    )
+    is_text = options.label_type == "text"
+    if options.keep_spaces and not is_text:
+        raise UsageError("--keep-spaces is for text labels; pass --label-type text as well")
+    if classes and is_text:
+        raise UsageError("--label-type text makes no classes, so --classes-from has no meaning beside it")
+    dialect = Dialect(options.encoding, options.quotes, is_text, options.keep_spaces)
+    table = _joined([read_table(f, options.root or f.parent, dialect, columns, spoken_of) for f in files])
     if missing := [name for name in spoken_of if name not in table.columns]:
         raise UsageError(
             f"{files[0]} has no column {missing[0]!r}; it has {', '.join(table.columns)}. "
@@ -111,22 +123,25 @@ def read_lists(files: Sequence[Path], options: ListOptions, classes: list[str] |
         )
     template = _path_template(table, options.path)
     in_path = _PLACEHOLDER.findall(template)
-    label_columns = label_columns or [name for name in LABEL_NAMES if name in table.columns][:1]
+    if not label_columns:
+        candidates = [name for name in LABEL_NAMES if name in table.columns]
+        label_columns = candidates[:1]
+        if len(candidates) > 1:
+            table.notes.append(
+                f"the label is {candidates[0]!r}, not {candidates[1]!r}; --label names another"
+            )
     located = [_locate(line, template, options.root or line.file.parent) for line in table.lines]
 
     fields = [make_field("image", "image")]
     values: dict[str, Any] = {}
     if label_columns:
-        labels = read_labels(
-            table.lines,
-            label_columns,
-            kind=options.label_type,
-            separator=options.label_separator,
-            classes=classes,
+        how = LabelOptions(
+            options.label_type, options.label_separator, options.missing_label, options.keep_spaces
         )
+        labels = read_labels(table.lines, label_columns, how, classes)
         fields.append(labels.field)
         values["label"], classes = labels.values, labels.classes
-        table.notes += doubts(labels, table.lines, label_columns[0])
+        table.notes += label_notes(labels, table.lines, label_columns, how)
     elif classes:
         raise UsageError(f"{files[0]} has no label column for --classes-from; name one with --label")
     elif len(table.columns) > len(in_path):
@@ -139,8 +154,7 @@ def read_lists(files: Sequence[Path], options: ListOptions, classes: list[str] |
         field, column = cells.plain_column(
             name, [table.lines[place] for place in sound], is_typed=table.is_typed
         )
-        if field.kind == "text" and not field.many:
-            table.notes += cells.why_text(name, [table.lines[place] for place in sound])
+        table.notes += cells.column_notes(field, [table.lines[place] for place in sound])
         field = field.renamed(f"source_{name}") if name in _OWN_FIELDS else field
         fields.append(field)
         values[field.name] = dict(zip(sound, column, strict=True))

@@ -1,0 +1,1 @@
+"""What a trainer holds: feeds, streams, batches and saved state."""

@@ -1,0 +1,1 @@
+"""What is behind `feedline.torch`. It imports torch, and no framework."""

@@ -1,0 +1,1 @@
+"""Getting batches from daemons: connections, slots, and fetching again after a fault."""

@@ -1,0 +1,1 @@
+"""Between the supervisor and its workers: messages, channels and shared memory."""

@@ -1,0 +1,1 @@
+"""COCO's JSON for detection, instance masks and keypoints."""

@@ -1,0 +1,1 @@
+"""Opening a stream: from its spec to its plan and its program, off the event loop."""

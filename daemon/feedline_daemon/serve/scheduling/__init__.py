@@ -1,0 +1,1 @@
+"""Facing the workers: which part of which batch is made next, by whom, and in what memory."""

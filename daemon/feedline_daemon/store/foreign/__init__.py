@@ -1,1 +1,0 @@
-"""Somebody else's LMDB, served in place through an index in the user's cache."""

@@ -1,0 +1,1 @@
+"""Bytes: files, and ranges of them."""

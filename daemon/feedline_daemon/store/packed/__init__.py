@@ -1,0 +1,1 @@
+"""The files of the dataset format: columns, LMDB shards and sequences."""

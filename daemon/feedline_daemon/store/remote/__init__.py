@@ -1,0 +1,1 @@
+"""A packed dataset in an object store: the downloader, the cache of its ranges, and the store over both."""

@@ -1,0 +1,1 @@
+"""Tables: Arrow files, as Hugging Face keeps them, and for packing also Parquet."""

@@ -1,0 +1,1 @@
+"""The implementation of each op, in the same families as `feedline.ops`."""

@@ -1,0 +1,3 @@
+from plan.samplers.conftest import feed, served
+
+__all__ = ["feed", "served"]
