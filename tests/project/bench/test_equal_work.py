@@ -1,58 +1,26 @@
 """The benchmark's contestants do the work that they are timed on. A peer that is not installed is skipped."""
 
-import importlib
 import itertools
-import json
-import re
 from contextlib import closing
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 from PIL import Image, JpegImagePlugin
 from torchvision.transforms import autoaugment, functional
 
+from project.bench.sizes import BLUE_STEP, HEIGHT, PHOTOS, RECORDS, SIDE, WIDTH
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
-PHOTOS, RECORDS, BATCH_SIZE, SIDE = 4, 64, 16, 32
-WIDTH, HEIGHT, BLUE_STEP = 256, 224, 60
+BATCH_SIZE = 16
 DECODERS = ["feedline", "torchvision", "pillow", "opencv", "dali", "ffcv"]
-
-
-@pytest.fixture(scope="module")
-def benchmarks():
-    for name in ("__main__", "contestants.opencv_augment", "in_place"):
-        importlib.import_module(f"benchmarks.{name}")
-    return importlib.import_module("benchmarks")
-
-
-@pytest.fixture(scope="module")
-def photos(benchmarks, tmp_path_factory):
-    """Red rises to the right and green downwards, which shows crop and flip. Blue names the photo."""
-    folder = tmp_path_factory.mktemp("photos")
-    green, red = np.indices((HEIGHT, WIDTH), np.uint8)
-    for number in range(PHOTOS):
-        pixels = np.dstack([red, green, np.full_like(red, BLUE_STEP * number)])
-        Image.fromarray(pixels).save(folder / f"{number}.jpg", quality=95)
-    return benchmarks.corpus.find_photos(folder, RECORDS)
-
-
-@pytest.fixture(scope="module")
-def corpus(benchmarks, photos, tmp_path_factory):
-    return benchmarks.corpus.prepare(photos, RECORDS, tmp_path_factory.mktemp("work"), deadline=60)
 
 
 @pytest.fixture(scope="module")
 def in_place_corpus(benchmarks, photos, tmp_path_factory):
     return benchmarks.corpus.prepare_in_place(photos, RECORDS, tmp_path_factory.mktemp("work"), deadline=60)
-
-
-@pytest.fixture(scope="module")
-def pixel_corpus(benchmarks, photos, tmp_path_factory):
-    return benchmarks.derived.prepare_pixels(photos, RECORDS, SIDE, tmp_path_factory.mktemp("work"))
 
 
 @pytest.fixture(scope="module")
@@ -171,35 +139,6 @@ def test_web_has_progressive_jpegs_like_their_originals_and_pngs(web_corpus, pho
 @pytest.mark.parametrize("name", ["feedline", "torchvision", "pillow", "opencv", "dali"])
 def test_web_crops_and_flips_every_format(deliver, web_corpus, name):
     assert_cropped_and_flipped(*deliver(name, "web", web_corpus))
-
-
-def test_a_first_epoch_starts_with_an_empty_cache_and_indexes_every_copy(benchmarks, photos, tmp_path):
-    corpus = benchmarks.corpus.prepare_in_place(photos, 256, tmp_path, deadline=60)
-    with pytest.raises(benchmarks.BenchmarkError, match="left 0 seek indexes, where 256 were due"):
-        benchmarks.trial.check_indexed(corpus, "folder")
-    (stale := corpus.cache("folder") / "stale").mkdir(parents=True)
-    options = "--records 256 --rounds 1 --later-rounds 1 --seconds 0.1 --no-peers --work"
-    outcome = CliRunner().invoke(
-        benchmarks.in_place.main, [str(photos[0].parent), *options.split(), str(tmp_path)]
-    )
-    assert outcome.exit_code == 0 and not stale.exists(), outcome.output
-    counts = re.search(r"(\d+) seek indexes for the folder, and (\d+) for the tars", outcome.stdout).groups()
-    # Two decoders that meet an image at the same moment both keep its index.
-    assert all(256 <= int(count) < 300 for count in counts), counts
-    assert outcome.stdout.count("×** feedline (") == 2
-
-
-def test_the_loader_is_timed_against_a_stream_and_torch(benchmarks, photos, tmp_path, monkeypatch):
-    loader = importlib.import_module("benchmarks.loader")
-    for module in (loader, benchmarks.streaming):
-        monkeypatch.setattr(module, "BATCH_SIZE", 4)
-    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path))  # so that the benchmark's own setting is undone
-    monkeypatch.setattr(loader, "_wait_until_idle", lambda: None)
-    monkeypatch.setattr("feedline._shared_daemon._shared", {})
-    options = f"--records {RECORDS} --rounds 1 --work"
-    outcome = CliRunner().invoke(loader.main, [str(photos[0].parent), *options.split(), str(tmp_path)])
-    assert outcome.exit_code == 0, outcome.output
-    assert outcome.stdout.count("round by round") == 3 and "| torch's DataLoader |" in outcome.stdout
 
 
 @pytest.mark.parametrize(
@@ -345,79 +284,3 @@ def test_the_beton_holds_the_same_jpeg_bytes(deliver, corpus, photos):
     deliver("ffcv", "train", corpus)
     stored = corpus.beton.read_bytes()
     assert [stored.count(photo.read_bytes()[2:]) for photo in photos] == [RECORDS // PHOTOS] * PHOTOS
-
-
-def test_records_that_repeat_or_come_in_order_are_refused(benchmarks):
-    for labels, complaint in ((np.arange(500), "not shuffled"), (np.arange(500) * 7 % 100, "only 100")):
-        with pytest.raises(benchmarks.BenchmarkError, match=complaint):
-            benchmarks.trial.check_shuffled(labels, 1000)
-
-
-def test_every_benchmark_can_be_started(benchmarks):
-    for name in benchmarks.__main__._OTHERS:
-        assert (
-            CliRunner().invoke(importlib.import_module(f"benchmarks.{name}").main, ["--help"]).exit_code == 0
-        )
-
-
-def test_a_failed_trial_says_why(benchmarks, tmp_path):
-    settings = benchmarks.contestants.Settings(1, "packed")
-    trial = benchmarks.trial.Trial("nobody", settings, "train", str(tmp_path), RECORDS, 0.1)
-    with (
-        closing(benchmarks.trial_process.TrialProcess(60)) as process,
-        pytest.raises(benchmarks.BenchmarkError, match="nobody"),
-    ):
-        process.measure(trial)
-
-
-def test_the_command_times_a_workload_and_draws_it(benchmarks, photos, tmp_path):
-    options = "--workload reencoded --only feedline --records 256 --rounds 1 --seconds 0.1 --json"
-    files = ["--chart", str(tmp_path / "chart.svg"), "--resume", str(tmp_path / "results")]
-    arguments = [str(photos[0].parent), *options.split(), *files]
-    outcome = CliRunner().invoke(benchmarks.__main__.photos_command, arguments)
-    assert outcome.exit_code == 0, outcome.output
-    (timing,) = json.loads(outcome.stdout)["results"]["feedline"]["rounds"]
-    assert timing["seconds"] >= 0.1 and timing["images"] > 0
-    assert "feedline" in ElementTree.parse(tmp_path / "chart.svg").getroot().itertext()
-    resumed = CliRunner().invoke(benchmarks.__main__.photos_command, arguments)
-    assert json.loads(resumed.stdout) == json.loads(outcome.stdout)
-
-
-def test_a_peer_is_tuned_once_for_workloads_alike(benchmarks, corpus, tmp_path):
-    class Processes:
-        def measure(self, trial):
-            tried.append((trial.workload, trial.settings.storage, trial.settings.workers))
-            return benchmarks.trial.Timing(110 if trial.settings.storage == "files" else 100, 1, 1)
-
-    tried = []
-    for name, machine in (("train", "one"), ("train", "one"), ("web", "one"), ("web", "another")):
-        tuned = benchmarks.tuned.TunedSettings(tmp_path, machine)
-        contest = benchmarks.runner.Contest(name, corpus, 2, 0, 1, True, 60)
-        tuned.keep(name, results := benchmarks.runner.run(contest, ["opencv"], tuned.of(name), Processes()))
-        assert results["opencv"].settings == benchmarks.contestants.Settings(2, "files")
-    trials = [("lmdb", 2), ("files", 2), ("files", 3)]
-    assert tried == [(name, *trial) for name in ("train", "web") for trial in trials]
-
-
-def test_the_supervisor_serves_real_clients_from_simulated_workers(benchmarks, tmp_path, monkeypatch):
-    supervisor = importlib.import_module("benchmarks.supervisor")
-    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path / "cache"))
-    database = supervisor.startup.indexed_database(2048, tmp_path)
-    assert supervisor._time(database, supervisor._Case(3, 1), (3e-5, 3e-4), 2, 0.1).images_per_second > 0
-
-
-def test_the_report_compares_with_the_fastest_peer_and_the_fastest_data_loader(benchmarks, pixel_corpus):
-    runner, settings = benchmarks.runner, benchmarks.contestants.Settings(2, "memory")
-    rates = {"feedline": [600, 900, 1200], "pillow": [50] * 3, "numpy": [100] * 3, "dali": [300, 450, 200]}
-    results = {
-        name: runner.Result(settings, rounds=[benchmarks.trial.Timing(rate, 1, 2) for rate in rounds])
-        for name, rounds in rates.items()
-    }
-    results["ffcv"] = runner.Result(settings, missing=["ffcv"])
-    report = benchmarks.report.Report(runner.Contest("tiny", pixel_corpus, 2, 3, 1, True, 60), "", results)
-    text = benchmarks.report.as_markdown(report)
-    assert "**3.00×** that of the fastest peer, DALI on CPU (2.00× to 6.00×" in text
-    assert "**9.00×** that of the fastest DataLoader, DataLoader + numpy" in text
-    assert "| FFCV | not installed: ffcv |" in text
-    drawn = set(ElementTree.fromstring(benchmarks.chart.as_svg([report], "<A & B>")).itertext())
-    assert {"<A & B>.", "FFCV", "not installed", "tiny: 3.0× the fastest peer, 9.0× any DataLoader"} <= drawn

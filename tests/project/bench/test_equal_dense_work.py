@@ -1,6 +1,5 @@
 """In each dense workload, every contestant delivers the same forms, with annotations on their objects."""
 
-import importlib
 import itertools
 import random
 from contextlib import closing
@@ -21,7 +20,7 @@ CONTESTANTS = ["feedline", "torchvision", "pillow", "albumentations"]
 
 
 @pytest.fixture(scope="module")
-def deliver(tmp_path_factory):
+def deliver(benchmarks, tmp_path_factory):
     """Samples as dicts, with images as HWC levels."""
     work = tmp_path_factory.mktemp("dense")
     Image.new("RGB", (64, 48), (DARK,) * 3).save(work / "dark.jpg")
@@ -52,8 +51,6 @@ def deliver(tmp_path_factory):
         return samples
 
     with pytest.MonkeyPatch.context() as patch:
-        importlib.import_module("benchmarks.__main__")
-        benchmarks = importlib.import_module("benchmarks")
         for name, size in {"LONGEST_SIDE": 160, "PAIR_HEIGHT": 192, "PAIR_WIDTH": 256}.items():
             patch.setattr(benchmarks.dense_corpus, name, size)
         yield deliver
