@@ -1,5 +1,6 @@
 """Where the CPU time for one image goes, in all the processes of a running stream. It needs Linux's perf."""
 
+import itertools
 import os
 import re
 import shutil
@@ -15,9 +16,12 @@ import feedline
 from feedline_daemon.imaging import _kernel
 
 from . import corpus, machine, processes, streaming
+from .contestants.feedline_local import labelled_batches
+from .workloads import WORKLOADS, Workload
 
 _WARM_BATCHES = 12
 _TOOL_SECONDS = 120
+_PROFILED = [name for name, workload in WORKLOADS.items() if workload.data == "originals"]
 _SAMPLE = re.compile(r"\s*(?P<pid>\d+)\s+[0-9a-f]+ (?P<function>.*) \((?P<library>.*)\)")
 # By the first word of a source file's name, so that "idct" has idct.c and idct_avx2.h.
 _KERNEL_STAGES = {
@@ -25,7 +29,8 @@ _KERNEL_STAGES = {
     "Huffman decoding": ("entropy", "crop"),
     "IDCT": ("idct",),
     "upsampling and colour": ("color",),
-    "resize": ("taps", "resize"),
+    "resize": ("taps", "resize", "strips"),
+    "colour jitter, filters, warps and blur": ("jitter", "filters", "warp", "blur"),
     "writing the batch": ("render", "planes", "output", "scratch", "module"),
 }
 
@@ -41,13 +46,13 @@ def _kernel_stages() -> dict[str, str]:
 
 
 def _profile(
-    prepared: corpus.Corpus, seconds: float, samples: Path
+    workload: Workload, prepared: corpus.Corpus, seconds: float, samples: Path
 ) -> tuple[dict[int, str], dict[int, float]]:
     """Each process's role, and its CPU seconds for an image."""
     prepared.warm("packed")
     with feedline.local({"data": prepared.dataset}) as feed:
-        batches = streaming.endless(streaming.training_stream(feed))
-        streaming.take(batches, _WARM_BATCHES)
+        counts = (len(index) for *_, index in labelled_batches(feed, "data", workload))
+        sum(itertools.islice(counts, _WARM_BATCHES))
         roles = streaming.daemon_roles(feed) | {os.getpid(): "client"}
         command = ["perf", "record", "--quiet", "--event=cpu-clock", "--freq=997", f"--output={samples}"]
         command += [f"--pid={','.join(map(str, roles))}", "--", "sleep", str(seconds)]
@@ -55,7 +60,7 @@ def _profile(
         with subprocess.Popen(command) as perf:
             images, deadline = 0, time.monotonic() + seconds + _TOOL_SECONDS
             while perf.poll() is None and time.monotonic() < deadline:
-                images += streaming.take(batches, 1)
+                images += next(counts)
             perf.kill()
         return roles, {
             pid: (sum(psutil.Process(pid).cpu_times()[:2]) - before[pid]) / images for pid in roles
@@ -69,7 +74,8 @@ def _microseconds(samples: Path, roles: dict[int, str], costs: dict[int, float])
     for sample in filter(None, map(_SAMPLE.match, script.splitlines())):
         if roles.get(int(sample["pid"])) == "decoder":
             stage = in_kernel.get(sample["function"]) if sample["library"] == _kernel.__file__ else None
-            counts[stage or "decoder: Python, libc and system calls"] += 1
+            rest = "OpenCV" if "/cv2/" in sample["library"] else "Python, numpy, libc and system calls"
+            counts[stage or f"decoder: {rest}"] += 1
     by_role = Counter[str]()
     for pid, role in roles.items():
         by_role[role] += 1e6 * costs[pid]
@@ -79,17 +85,21 @@ def _microseconds(samples: Path, roles: dict[int, str], costs: dict[int, float])
 
 @click.command(context_settings={"show_default": True}, help=__doc__)
 @streaming.folder_argument
+@click.option("--workload", type=click.Choice(_PROFILED), default="train")
 @streaming.records_option
 @click.option("--seconds", type=click.IntRange(1), default=5, help="The length of a profile.")
 @streaming.rounds_option
 @streaming.work_option
-def main(folder: Path, records: int, seconds: int, rounds: int, work: Path | None) -> None:
+def main(folder: Path, workload: str, records: int, seconds: int, rounds: int, work: Path | None) -> None:
     if not shutil.which("perf"):
         raise click.ClickException("perf is not installed; Debian has it in linux-perf")
     with streaming.workspace(work) as scratch, streaming.workspace(None) as profiles:
         photos, samples = corpus.find_photos(folder, records), profiles / "perf.data"
         prepared = corpus.prepare(photos, records, scratch, streaming.PACKING_SECONDS)
-        taken = [_microseconds(samples, *_profile(prepared, seconds, samples)) for _ in range(rounds)]
+        taken = [
+            _microseconds(samples, *_profile(WORKLOADS[workload], prepared, seconds, samples))
+            for _ in range(rounds)
+        ]
     click.echo(f"{machine.hardware(len(os.sched_getaffinity(0)))}; {rounds} profiles of {seconds} s.\n")
     click.echo("| Stage | Median CPU µs an image | Min to max |\n|---|---|---|")
     for stage, _ in sum(taken, Counter()).most_common():

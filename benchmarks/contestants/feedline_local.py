@@ -25,6 +25,23 @@ def _transforms(workload: Workload) -> dict[str, Any]:
     return {"transform": [*recipe.views["image"], *filter(None, [recipe.mixing])]}
 
 
+def labelled_batches(feed: feedline.Feed, dataset: str, workload: Workload) -> Batches:
+    transforms = _transforms(workload)
+    stream = feed.stream(
+        dataset,
+        batch_size=workload.batch_size,
+        shuffle=True,
+        fields=["image", "label"],
+        world_size=1,
+        draft=workload.draft,
+        **transforms,
+    )
+    names = [*transforms.get("views", ["image"]), *["label"] * (workload.recipe == "deit")]
+    while True:
+        for batch in stream:
+            yield *(batch[name] for name in names), batch.index
+
+
 def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
     os.environ.update(corpus.cache_setting(settings.storage))
     with feedline.local({"photos": corpus.source(settings.storage)}, decoders=settings.workers) as feed:
@@ -32,17 +49,5 @@ def batches(workload: Workload, corpus: Corpus, settings: Settings) -> Batches:
             from .dense_feedline import dense_batches  # which imports torchvision
 
             yield from dense_batches(feed, "photos", workload)
-        transforms = _transforms(workload)
-        stream = feed.stream(
-            "photos",
-            batch_size=workload.batch_size,
-            shuffle=True,
-            fields=["image", "label"],
-            world_size=1,
-            draft=workload.draft,
-            **transforms,
-        )
-        names = [*transforms.get("views", ["image"]), *["label"] * (workload.recipe == "deit")]
-        while True:
-            for batch in stream:
-                yield *(batch[name] for name in names), batch.index
+        else:
+            yield from labelled_batches(feed, "photos", workload)
