@@ -17,7 +17,7 @@ from . import _kernel
 
 # Goes up, here and in native/module.c, with any change to what crosses between Python and C or what it means.
 # A stale build would otherwise ignore a new field that fits in the padding of `JOB`.
-ABI = 6
+ABI = 7
 
 if (_built_abi := getattr(_kernel, "ABI", "none")) != ABI:
     raise ImportError(
@@ -250,10 +250,9 @@ def look_up_ids(
 
 
 def vector_path() -> str:
-    """Which code runs: "avx2", "neon", or "portable" on other processors and under FEEDLINE_PORTABLE=1."""
-    if not _kernel.uses_simd():
-        return "portable"
-    return "neon" if platform.machine() in ("aarch64", "arm64") else "avx2"
+    """Which code runs: the widest that the processor has, unless the environment says otherwise."""
+    basic = "neon" if platform.machine() in ("aarch64", "arm64") else "avx2"
+    return ("portable", basic, "avx512")[_kernel.simd_level()]  # as `Simd` in native/base.h
 
 
 def _for_each_channel(name: str, values: Sequence[float]) -> tuple[float, ...]:

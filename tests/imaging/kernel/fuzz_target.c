@@ -1,4 +1,4 @@
-/* Runs one case on both paths, and aborts if they differ. A case is a Case, then the bytes of its one source.
+/* Runs one case on all paths, and aborts if they differ. A case is a Case, then the bytes of its one source.
  *
  * For libFuzzer: clang -g -O1 -fsanitize=fuzzer,address,undefined -I NATIVE, with this file and all of NATIVE
  * but module.c. The tests link it with fuzz_replay.c instead. */
@@ -13,7 +13,7 @@
 #include "render.h"
 #include "warp.h"
 
-enum { MAX_OUT_BYTES = 1 << 20, MAX_SOURCE_SIDE = 4096, JOBS = 2 };
+enum { MAX_OUT_BYTES = 1 << 20, MAX_SOURCE_SIDE = 4096, JOBS = 2, MAX_PATHS = SIMD_AVX512 + 1 };
 
 /* The source is what the job names, a JPEG to index, or the stream of a PNG of the job's size. */
 enum { RENDER, INDEX, PNG, KINDS };
@@ -40,6 +40,26 @@ static void require_same(const void *first, const void *second, size_t length) {
     require(!results || fwrite(first, 1, length, results) == length);
 }
 
+/* Without vector code the portable path runs twice, since the later paths also reuse memory. */
+static int path_count(void) {
+    return max_int(cpu_simd() + 1, 2);
+}
+
+static Simd simd_of(int path) {
+    return min_int(path, cpu_simd());
+}
+
+static void require_all_same(uint8_t *const outs[MAX_PATHS], size_t length) {
+    for (int path = 2; path < path_count(); path++)
+        require(memcmp(outs[0], outs[path], length) == 0);
+    require_same(outs[0], outs[1], length);
+}
+
+static void free_all(uint8_t *const outs[MAX_PATHS]) {
+    for (int path = 0; path < path_count(); path++)
+        free(outs[path]);
+}
+
 /* Memory of exactly the right size, so that the sanitizer sees any step past it. */
 static uint8_t *join(Bytes first, Bytes second) {
     uint8_t *joined = malloc(first.length + second.length);
@@ -49,7 +69,7 @@ static uint8_t *join(Bytes first, Bytes second) {
 }
 
 /* The first bytes of the job, which may be anything, serve as the changes. */
-static void jitter_on_both_paths(const Job *job, uint8_t *const outs[2], size_t length) {
+static void jitter_on_all_paths(const Job *job, uint8_t *const outs[MAX_PATHS], size_t length) {
     Jitter changes[JITTER_COUNT];
     memcpy(changes, job, sizeof changes);
     for (int i = 0; i < JITTER_COUNT; i++) {
@@ -57,12 +77,11 @@ static void jitter_on_both_paths(const Job *job, uint8_t *const outs[2], size_t 
         if (job->flip_x)
             changes[i].amount = job->fill[i % RGB] / 128.0 - 0.5;
     }
-    for (int path = 0; path < 2; path++)
-        jitter_pixels(path && cpu_has_simd(), changes, JITTER_COUNT, outs[path], length / RGB);
-    require_same(outs[0], outs[1], length);
+    for (int path = 0; path < path_count(); path++)
+        jitter_pixels(simd_of(path), changes, JITTER_COUNT, outs[path], length / RGB);
+    require_all_same(outs, length);
 }
 
-/* Likewise the map, unless the job asks for a tame one. The image has memory of exactly its size. */
 /* The pixels serve as ids and as the lengths of their runs, and the job as places. */
 static void expand_and_look_up(const Job *job, Bytes pixels) {
     size_t id_bytes = 1 + (job->fill[0] & 1), runs = pixels.length / id_bytes % 50, total = 0;
@@ -81,7 +100,9 @@ static void expand_and_look_up(const Job *job, Bytes pixels) {
     free(out);
 }
 
-static void warp_and_blur_on_both_paths(const Job *job, Bytes pixels) {
+/* The job's first bytes serve as the map, unless it asks for a tame one. The image has memory of exactly its
+ * size. */
+static void warp_and_blur_on_all_paths(const Job *job, Bytes pixels) {
     enum { MAX_PIXELS = 1 << 11 };
     int count = min_int(pixels.length / RGB, MAX_PIXELS), width = min_int(job->window.width, count);
     if (!width)
@@ -92,20 +113,20 @@ static void warp_and_blur_on_both_paths(const Job *job, Bytes pixels) {
     if (job->flip_x)
         memcpy(warp.map, (double[]){1, slant, job->fill[2] / 16.0 - 8, turn, 1, 0}, sizeof warp.map);
     size_t length = (size_t)RGB * width * (count / width);
-    PackedImage source = {memcpy(malloc(length), pixels.data, length), width, count / width}, outs[2];
-    for (int path = 0; path < 2; path++) {
-        outs[path] = (PackedImage){malloc(length), source.width, source.height};
-        warp_image(path && cpu_has_simd(), &warp, source, outs[path]);
-        require(blur_image(path && cpu_has_simd(), job->fill[1] / 32.0f, outs[path]));
+    PackedImage source = {memcpy(malloc(length), pixels.data, length), width, count / width};
+    uint8_t *outs[MAX_PATHS];
+    for (int path = 0; path < path_count(); path++) {
+        PackedImage out = {outs[path] = malloc(length), source.width, source.height};
+        warp_image(simd_of(path), &warp, source, out);
+        require(blur_image(simd_of(path), job->fill[1] / 32.0f, out));
     }
-    require_same(outs[0].pixels, outs[1].pixels, length);
+    require_all_same(outs, length);
     free(source.pixels);
-    free(outs[0].pixels);
-    free(outs[1].pixels);
+    free_all(outs);
 }
 
-/* On the second path the job runs twice, to meet whatever it and earlier cases left in the workspace. */
-static bool render_on_both_paths(const Case *given, Job job, Bytes source) {
+/* On the later paths the job runs twice, to meet whatever it and earlier cases left in the workspace. */
+static bool render_on_all_paths(const Case *given, Job job, Bytes source) {
     static Workspace *used;
     used = used ? used : new_workspace();
     const Job jobs[JOBS] = {job, job};
@@ -119,37 +140,36 @@ static bool render_on_both_paths(const Case *given, Job job, Bytes source) {
         .source_count = 1,
         .out_length = given->out_length % MAX_OUT_BYTES,
     };
-    uint8_t *outs[2];
-    bool succeeded[2][JOBS];
-    for (int path = 0; path < 2; path++) {
-        batch.simd = path && cpu_has_simd();
+    uint8_t *outs[MAX_PATHS];
+    bool succeeded[MAX_PATHS][JOBS];
+    for (int path = 0; path < path_count(); path++) {
+        batch.simd = simd_of(path);
         batch.out = outs[path] = calloc(batch.out_length, 1);
         Workspace *workspace = path ? used : new_workspace();
-        render_jobs(workspace, &batch, jobs, path + 1, succeeded[path]);
+        render_jobs(workspace, &batch, jobs, path ? JOBS : 1, succeeded[path]);
+        require(!path || (succeeded[path][0] == succeeded[0][0] && succeeded[path][1] == succeeded[0][0]));
         if (path)
             trim_workspace(workspace, 1 << 16);
         else
             free_workspace(workspace);
     }
-    require(succeeded[0][0] == succeeded[1][0] && succeeded[0][0] == succeeded[1][1]);
-    require_same(outs[0], outs[1], batch.out_length);
+    require_all_same(outs, batch.out_length);
     if (succeeded[0][0]) {
-        jitter_on_both_paths(&job, outs, batch.out_length);
-        warp_and_blur_on_both_paths(&job, (Bytes){outs[0], batch.out_length});
+        jitter_on_all_paths(&job, outs, batch.out_length);
+        warp_and_blur_on_all_paths(&job, (Bytes){outs[0], batch.out_length});
         expand_and_look_up(&job, (Bytes){outs[0], batch.out_length});
     }
-    free(outs[0]);
-    free(outs[1]);
+    free_all(outs);
     return succeeded[0][0];
 }
 
 /* Skimming and the path must change nothing. The second indexer keeps its tables and memory from case to
  * case. The index lasts until the next call. */
-static bool index_on_both_paths(Bytes file, Bytes *stored) {
+static bool index_on_all_paths(Bytes file, Bytes *stored) {
     static Indexer used = {.max_pixels = UINT64_MAX};
     Indexer strict = {.max_pixels = UINT64_MAX, .least_skimmed_bytes = SIZE_MAX},
             fresh = {.max_pixels = UINT64_MAX, .least_skimmed_bytes = 1};
-    used.simd = cpu_has_simd();
+    used.simd = cpu_simd();
     used.least_skimmed_bytes = 1;
     Bytes exif, other;
     IndexOutcome outcome = build_index(&used, file, stored, &exif);
@@ -170,7 +190,7 @@ static bool index_on_both_paths(Bytes file, Bytes *stored) {
 static bool index_and_render(const Case *given, Bytes file) {
     Bytes stored;
     SeekIndex index;
-    if (!index_on_both_paths(file, &stored))
+    if (!index_on_all_paths(file, &stored))
         return false;
     size_t length = stored.length;
     require(open_index(stored, &index));
@@ -190,29 +210,28 @@ static bool index_and_render(const Case *given, Bytes file) {
     Case roomy = *given;
     roomy.out_length = window.width * window.height * RGB * sizeof(float);
     uint8_t *source = join(stored, file);
-    require(render_on_both_paths(&roomy, job, (Bytes){source, length + file.length}));
+    require(render_on_all_paths(&roomy, job, (Bytes){source, length + file.length}));
     free(source);
     return true;
 }
 
 /* The box's first pixel must also be what a box of one pixel gives. */
-static bool decode_png_on_both_paths(const Job *job, Bytes stream) {
+static bool decode_png_on_all_paths(const Job *job, Bytes stream) {
     enum { MAX_SIDE = 512 };
     Png png = {stream, job->width % MAX_SIDE, job->height % MAX_SIDE, job->channels};
     int width = clamp_int(job->box.width, 1, MAX_SIDE), height = clamp_int(job->box.height, 1, MAX_SIDE);
     size_t length = (size_t)RGB * width * height;
-    uint8_t *outs[2], corner[RGB];
-    bool succeeded[2];
-    for (int path = 0; path < 2; path++) {
+    uint8_t *outs[MAX_PATHS], corner[RGB];
+    bool succeeded[MAX_PATHS];
+    for (int path = 0; path < path_count(); path++) {
         PackedImage out = {outs[path] = calloc(length, 1), width, height};
-        succeeded[path] = decode_png(path && cpu_has_simd(), &png, job->box.x, job->box.y, out);
+        succeeded[path] = decode_png(simd_of(path), &png, job->box.x, job->box.y, out);
+        require(succeeded[path] == succeeded[0] && memcmp(outs[path], outs[0], length) == 0);
     }
-    require(succeeded[0] == succeeded[1] && memcmp(outs[0], outs[1], length) == 0);
     if (succeeded[0])
-        require(decode_png(false, &png, job->box.x, job->box.y, (PackedImage){corner, 1, 1}) &&
+        require(decode_png(SIMD_NONE, &png, job->box.x, job->box.y, (PackedImage){corner, 1, 1}) &&
                 memcmp(corner, outs[0], RGB) == 0);
-    free(outs[0]);
-    free(outs[1]);
+    free_all(outs);
     return succeeded[0];
 }
 
@@ -222,8 +241,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
     memcpy(&given, data, sizeof given);
     Bytes source = {data + sizeof given, size - sizeof given};
-    rendered_cases += given.kind % KINDS == PNG     ? decode_png_on_both_paths(&given.job, source)
+    rendered_cases += given.kind % KINDS == PNG     ? decode_png_on_all_paths(&given.job, source)
                       : given.kind % KINDS == INDEX ? index_and_render(&given, source)
-                                                    : render_on_both_paths(&given, given.job, source);
+                                                    : render_on_all_paths(&given, given.job, source);
     return 0;
 }

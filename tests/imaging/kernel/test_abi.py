@@ -18,6 +18,7 @@ FINGERPRINTS = {
     4: "2cc8e71ae33e4042",
     5: "32fda6068731fc84",
     6: "17513e939e2355ed",
+    7: "15d8141b1db3aa1e",
 }
 
 ENUMS = {

@@ -63,12 +63,11 @@ def test_jobs_of_one_call_do_not_affect_each_other(rng):
     assert render_batch(jobs[::-1], sources, images).tobytes() == expected
 
 
-def test_both_paths_give_the_same_bytes(rng, monkeypatch):
+def test_all_paths_give_the_same_bytes(rng, all_paths):
     batch = random_batch(rng, 400)
-    monkeypatch.setenv("FEEDLINE_PORTABLE", "0")
-    expected = render_batch(*batch)
-    monkeypatch.setenv("FEEDLINE_PORTABLE", "1")
-    assert_array_equal(render_batch(*batch), expected)
+    expected, *others = (render_batch(*batch) for _ in all_paths())
+    for other in others:
+        assert_array_equal(other, expected)
 
 
 def test_threads_can_render_at_once(rng):

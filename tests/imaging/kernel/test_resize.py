@@ -143,12 +143,9 @@ def test_gray_pixels_are_replicated(rng, resized):
     assert_array_equal(resized(gray, *geometry, fill=(9, 8, 7)), expected)
 
 
-def test_the_paths_agree_where_sums_are_largest(rng, monkeypatch):
+def test_the_paths_agree_where_sums_are_largest(rng, all_paths):
     """Black and white, with many different weights: AVX2 adds up their parts in 16 bits."""
     pixels = noise(rng, 230, 230) // 128 * 255
     for side in range(50, 230):
-        results = []
-        for portable in "01":
-            monkeypatch.setenv("FEEDLINE_PORTABLE", portable)
-            results += [rendered(pixels, (0, 0, side, side), size) for size in [(side, 101), (101, side)]]
-        assert np.array_equal(results[0], results[2]) and np.array_equal(results[1], results[3])
+        for size in [(side, 101), (101, side)]:
+            assert len({rendered(pixels, (0, 0, side, side), size).tobytes() for _ in all_paths()}) == 1

@@ -1,4 +1,4 @@
-"""Seeded mutations of files, indexes and jobs, on both paths, under ASan and UBSan."""
+"""Seeded mutations of files, indexes and jobs, on all paths, under ASan and UBSan."""
 
 import struct
 import subprocess

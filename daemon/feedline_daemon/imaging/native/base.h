@@ -14,67 +14,50 @@
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
+/* Each level includes those before it. The basic one is AVX2 or NEON. */
+typedef enum { SIMD_NONE, SIMD_BASIC, SIMD_AVX512 } Simd;
+
 /* All paths of a routine give the same bytes. CHOOSE is for one that has NAME_portable and NAME_avx2, and
- * CHOOSE_VECTOR for one that also has NAME_neon. A stage with both keeps them in STAGE_avx2.h and
- * STAGE_neon.h, which only STAGE.c includes, after its constants and its portable path. */
+ * CHOOSE_VECTOR for one that also has NAME_neon. OR_AVX512 adds NAME_avx512 to either.
+ * A stage with several keeps them in STAGE_avx2.h and so on, which only STAGE.c includes, after its
+ * constants and its portable path. */
 #if defined(__x86_64__)
-#include <immintrin.h>
+#include "x86.h"
 #define HAVE_AVX2 1
 #define HAVE_NEON 0
-#define AVX2 __attribute__((target("avx2,bmi,bmi2,f16c,movbe")))
 #define CHOOSE(simd, name) ((simd) ? name##_avx2 : name##_portable)
 #define CHOOSE_VECTOR CHOOSE
+#define OR_AVX512(choose, simd, name) ((simd) == SIMD_AVX512 ? name##_avx512 : choose(simd, name))
 
-/* No processor has these three without also having F16C and MOVBE. */
-static inline bool cpu_has_simd(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
-}
-
-AVX2 INLINE __m128i load_16(const void *from) {
-    return _mm_loadu_si128(from);
-}
-AVX2 INLINE __m256i load_32(const void *from) {
-    return _mm256_loadu_si256(from);
-}
-AVX2 INLINE void store_16(void *to, __m128i value) {
-    _mm_storeu_si128(to, value);
-}
-AVX2 INLINE void store_32(void *to, __m256i value) {
-    _mm256_storeu_si256(to, value);
-}
-
-/* The bytes of the two in turn, from the lower or upper eight of each 16. Packing restores their order. */
-AVX2 INLINE __m256i interleave(__m256i first, __m256i second, int half) {
-    return half ? _mm256_unpackhi_epi8(first, second) : _mm256_unpacklo_epi8(first, second);
-}
-
-/* The operand of a multiply-add that weighs each pair of 16-bit values. */
-AVX2 INLINE __m256i weight_pair(int first, int second) {
-    return _mm256_set1_epi32((int32_t)((uint32_t)second << 16 | (uint16_t)first));
+static inline Simd cpu_simd(void) {
+    return !cpu_has_avx2() ? SIMD_NONE : cpu_has_avx512() ? SIMD_AVX512 : SIMD_BASIC;
 }
 #elif defined(__aarch64__) && defined(__ARM_NEON) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
 #define HAVE_AVX2 0
 #define HAVE_NEON 1
 #define CHOOSE(simd, name) ((void)(simd), name##_portable)
 #define CHOOSE_VECTOR(simd, name) ((simd) ? name##_neon : name##_portable)
+#define OR_AVX512(choose, simd, name) choose(simd, name)
 
-static inline bool cpu_has_simd(void) {
-    return true;
+static inline Simd cpu_simd(void) {
+    return SIMD_BASIC;
 }
 #else
 #define HAVE_AVX2 0
 #define HAVE_NEON 0
 #define CHOOSE(simd, name) ((void)(simd), name##_portable)
 #define CHOOSE_VECTOR CHOOSE
+#define OR_AVX512(choose, simd, name) choose(simd, name)
 
-static inline bool cpu_has_simd(void) {
-    return false;
+static inline Simd cpu_simd(void) {
+    return SIMD_NONE;
 }
 #endif
 
 enum {
     RGB = 3,
     VECTOR_BYTES = 32,
+    WIDE_BYTES = 64, /* of an AVX-512 vector */
     CACHE_LINE = 64,
     OPENCV_MAX_PIXELS = 1 << 30,
 };

@@ -81,7 +81,7 @@ AVX2 static void blur_avx2(Box box, PackedImage image, PackedImage spare, uint8_
 }
 #endif
 
-bool blur_image(bool simd, float radius, PackedImage image) {
+bool blur_image(Simd simd, float radius, PackedImage image) {
     if (!(radius >= 0 && radius <= MAX_BOX_RADIUS))
         return false;
     Box box = box_of(radius);

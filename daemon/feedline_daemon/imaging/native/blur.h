@@ -7,4 +7,4 @@ enum { MAX_BOX_RADIUS = 1 << 12 };
 
 /* A box takes `radius` pixels to either side, and its fraction of the next. In place. False if the radius is
  * not from 0 to MAX_BOX_RADIUS, or memory runs out. */
-bool blur_image(bool simd, float radius, PackedImage image);
+bool blur_image(Simd simd, float radius, PackedImage image);

@@ -20,7 +20,7 @@ typedef struct IndexTables {
 } IndexTables;
 
 typedef struct {
-    bool simd;
+    Simd simd;
     const Jpeg *jpeg;
     const Codes *codes[MAX_COMPONENTS];
     Scan scan;
@@ -47,7 +47,7 @@ static bool load_codes(Codes *codes, const HuffmanSpecs *specs) {
 
 INLINE Step look_up(const HuffmanCode *code, const Step *steps, int index_bits, uint64_t bits) {
     Step step = steps[bits >> (64 - index_bits)];
-    return UNLIKELY(step_length(step) == 0) ? decode_symbol(code, bits) : step;
+    return UNLIKELY(step.length == 0) ? decode_symbol(code, bits) : step;
 }
 
 /* Decodes the AC coefficients that start at `position`. Returns their end, or UINT64_MAX if the block is
@@ -62,19 +62,19 @@ static uint64_t check_block(const Walk *walk, int component, int32_t dc, uint64_
 #pragma GCC unroll 3
         for (int i = 0; i < STEPS_PER_WORD && slot < BLOCK_SIZE; i++) {
             Step step = codes->ac_steps[bits >> (64 - AC_BITS)];
-            if (UNLIKELY(step_length(step) == 0)) {
+            if (UNLIKELY(step.length == 0)) {
                 bits = peek_bits(walk->scan.plain, position);
                 step = decode_symbol(&codes->ac, bits);
                 i = STEPS_PER_WORD; /* it may use up the word */
             }
-            slot = next_slot(slot, step);
-            if (UNLIKELY(step_length(step) == 0 || slot > BLOCK_SIZE))
+            slot = next_slot(slot, &step);
+            if (UNLIKELY(step.length == 0 || slot > BLOCK_SIZE))
                 return UINT64_MAX;
-            int32_t value = last_value(step, bits) * quantizers[slot - 1];
+            int32_t value = last_value(&step, bits) * quantizers[slot - 1];
             block[COEFFICIENT_PLACES[slot - 1]] = (int16_t)value;
             sizes |= (uint32_t)value - INT16_MIN;
-            bits <<= step % 64; /* that is, by its length */
-            position += step_length(step);
+            bits <<= step.length % 64;
+            position += step.length;
         }
     }
     return sizes <= UINT16_MAX && is_within_bound(walk->simd, block) ? position : UINT64_MAX;
@@ -102,13 +102,13 @@ INLINE bool pass_mcu(Walk *walk, Checkpoint *at, uint64_t end) {
         const Codes *codes = walk->codes[component];
         uint64_t bits = peek_bits(walk->scan.plain, position);
         Step step = look_up(&codes->dc, codes->dc_steps, DC_BITS, bits);
-        at->predictors[component] += last_value(step, bits);
+        at->predictors[component] += last_value(&step, bits);
         int32_t dc = at->predictors[component] * walk->jpeg->quantizers[component][0];
         if (edges && edge_position(edges[block]) == position && is_light(dc, block_weight(edges + block)))
             position = edge_position(edges[block + 1]);
         else
-            position = check_block(walk, component, dc, position + step_length(step));
-        if (UNLIKELY(step_length(step) == 0 || position > end))
+            position = check_block(walk, component, dc, position + step.length);
+        if (UNLIKELY(step.length == 0 || position > end))
             return false;
     }
     at->position = position;

@@ -66,7 +66,7 @@ static void repeat_edge_samples(const Geometry *geometry, Rect area, Plane chrom
 }
 
 /* Makes row `y` of the image, over the whole width of `area`. */
-static void upsample_row(bool simd, const Geometry *geometry, Rect area, Plane chroma, int y, uint8_t *out) {
+static void upsample_row(Simd simd, const Geometry *geometry, Rect area, Plane chroma, int y, uint8_t *out) {
     bool tall = geometry->luma_down == 2, lower = y % 2;
     int near_y = y >> tall;
     int far_y = tall ? clamp_int(lower ? near_y + 1 : near_y - 1, 0, (geometry->height - 1) / 2) : near_y;
@@ -81,7 +81,7 @@ static void upsample_row(bool simd, const Geometry *geometry, Rect area, Plane c
         CHOOSE_VECTOR(simd, double_row)(near, far, area.width / 2, tall ? 8 : 4, tall ? 7 : 8, out);
 }
 
-void convert_color(bool simd, const Geometry *geometry, Rect area, Rect rect, const Plane samples[RGB],
+void convert_color(Simd simd, const Geometry *geometry, Rect area, Rect rect, const Plane samples[RGB],
                    const Plane rgb[RGB]) {
     bool subsampled = geometry->mcu_blocks > RGB;
     for (int c = 1; c < RGB && geometry->luma_across == 2; c++)
@@ -93,6 +93,6 @@ void convert_color(bool simd, const Geometry *geometry, Rect area, Rect rect, co
             rows[c] = plane_row(rgb[c], y - area.y);
         for (int c = 1; c < RGB && subsampled; c++)
             upsample_row(simd, geometry, area, samples[c], y, rows[c]);
-        CHOOSE_VECTOR(simd, ycbcr_to_rgb)(rows[0] + left, rows[1] + left, rows[2] + left, count);
+        OR_AVX512(CHOOSE_VECTOR, simd, ycbcr_to_rgb)(rows[0] + left, rows[1] + left, rows[2] + left, count);
     }
 }

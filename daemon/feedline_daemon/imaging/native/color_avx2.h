@@ -1,41 +1,25 @@
-/* The AVX2 part of color.c. */
+/* The AVX2 part of color.c, and its one routine for AVX-512. */
 #pragma once
 
-AVX2 INLINE __m256i weigh_chroma(__m256i cb_and_cr, int cb_weight, int cr_weight) {
-    return _mm256_maddubs_epi16(_mm256_set1_epi16(cr_weight << 8 | cb_weight), cb_and_cr);
+#define BY_WIDTH NARROW
+#include "color_x86.h"
+#undef BY_WIDTH
+#define BY_WIDTH WIDE
+#include "color_x86.h"
+#undef BY_WIDTH
+
+AVX2 static void ycbcr_to_rgb_avx2(uint8_t *red, uint8_t *green, uint8_t *blue, int count) {
+    for (int x = 0; x < count; x += VECTOR_BYTES)
+        convert_vector_avx2(red + x, green + x, blue + x);
 }
 
-/* The factor loses its last two bits, which changes no result for the two that are used. */
-AVX2 INLINE __m256i scale_chroma(__m256i doubled, int factor) {
-    return _mm256_mulhrs_epi16(doubled, _mm256_set1_epi16((factor + 2) / 4));
-}
-
-/* What luma loses. Both factors are even, so their halves are exact in two bytes. No sum lies half-way
- * between two levels, so the sign does not change how it rounds. */
-AVX2 INLINE __m256i green_loss(__m256i cb_and_cr) {
-    enum { FROM_CB = -GREEN_FROM_CB / 2, FROM_CR = -GREEN_FROM_CR / 2 };
-    __m256i coarse = weigh_chroma(cb_and_cr, FROM_CB >> 8, FROM_CR >> 8);
-    __m256i fine = weigh_chroma(cb_and_cr, FROM_CB & UINT8_MAX, FROM_CR & UINT8_MAX);
-    return _mm256_mulhrs_epi16(_mm256_add_epi16(coarse, _mm256_srai_epi16(fine, 8)),
-                               _mm256_set1_epi16(1 << 8));
-}
-
-AVX2 static void ycbcr_to_rgb_avx2(uint8_t *restrict red, uint8_t *restrict green, uint8_t *restrict blue,
-                                   int count) {
-    const __m256i to_signed = _mm256_set1_epi8(-CHROMA_ZERO);
-    for (int x = 0; x < count; x += VECTOR_BYTES) {
-        __m256i y = load_32(red + x), cb = load_32(green + x) ^ to_signed, cr = load_32(blue + x) ^ to_signed;
-        __m256i r[2], g[2], b[2];
-        for (int half = 0; half < 2; half++) {
-            __m256i luma = interleave(y, _mm256_setzero_si256(), half), chroma = interleave(cb, cr, half);
-            r[half] = _mm256_add_epi16(luma, scale_chroma(weigh_chroma(chroma, 0, 2), RED_FROM_CR));
-            g[half] = _mm256_sub_epi16(luma, green_loss(chroma));
-            b[half] = _mm256_add_epi16(luma, scale_chroma(weigh_chroma(chroma, 2, 0), BLUE_FROM_CB));
-        }
-        store_32(red + x, _mm256_packus_epi16(r[0], r[1]));
-        store_32(green + x, _mm256_packus_epi16(g[0], g[1]));
-        store_32(blue + x, _mm256_packus_epi16(b[0], b[1]));
-    }
+/* A row has room for a whole number of narrow vectors only. */
+AVX512 static void ycbcr_to_rgb_avx512(uint8_t *red, uint8_t *green, uint8_t *blue, int count) {
+    int x = 0;
+    for (; x + VECTOR_BYTES < count; x += WIDE_BYTES)
+        convert_vector_avx512(red + x, green + x, blue + x);
+    if (x < count)
+        convert_vector_avx2(red + x, green + x, blue + x);
 }
 
 /* One pixel from each pair of samples, which have the weights `first` and `second`. */

@@ -22,14 +22,15 @@ typedef struct {
 } McuSize;
 
 typedef struct {
-    bool simd, damaged;
+    Simd simd;
+    bool damaged;
     const Jpeg *jpeg;
     const SeekIndex *index;
     EntropyDecoder *entropy;
     McuSize mcu;
     Rect mcus; /* those whose pixels are needed */
     Plane samples[MAX_COMPONENTS];
-    _Alignas(VECTOR_BYTES) int16_t quantizers[MAX_COMPONENTS][BLOCK_SIZE];
+    _Alignas(WIDE_BYTES) int16_t quantizers[MAX_COMPONENTS][BLOCK_SIZE];
     int stretch_intervals;
     int next_row, next_interval; /* where the next stretch starts */
     Run runs[LANES];
@@ -225,7 +226,7 @@ static bool reserve_planes(CropDecoder *decoder, Crop *crop, Rect area, Plane rg
     return true;
 }
 
-static bool prepare_entropy_decoder(CropDecoder *decoder, bool simd, const Jpeg *jpeg) {
+static bool prepare_entropy_decoder(CropDecoder *decoder, Simd simd, const Jpeg *jpeg) {
     if (!decoder->entropy) {
         decoder->entropy = reserve(&decoder->entropy_memory, sizeof *decoder->entropy);
         if (!decoder->entropy)
@@ -248,9 +249,11 @@ static Geometry reduced_geometry(const Geometry *geometry, int reduction) {
     return reduced;
 }
 
-bool decode_crop(CropDecoder *decoder, bool simd, const Jpeg *jpeg, const SeekIndex *index, int reduction,
+bool decode_crop(CropDecoder *decoder, Simd simd, const Jpeg *jpeg, const SeekIndex *index, int reduction,
                  Rect rect, Plane planes[RGB]) {
     const Geometry *geometry = &jpeg->geometry;
+    if (reduction > 1 && block_order(simd) != PAIRED_ORDER)
+        simd = SIMD_BASIC; /* reduced.c reads only that order */
     if (!prepare_entropy_decoder(decoder, simd, jpeg))
         return false;
     McuSize mcu = mcu_size(geometry, reduction);
@@ -269,7 +272,8 @@ bool decode_crop(CropDecoder *decoder, bool simd, const Jpeg *jpeg, const SeekIn
     };
     for (int c = 0; c < geometry->components; c++)
         for (int k = 0; k < BLOCK_SIZE; k++)
-            crop.quantizers[c][COEFFICIENT_PLACES[k]] = (int16_t)jpeg->quantizers[c][k];
+            crop.quantizers[c][block_order(simd) == ZIGZAG_ORDER ? k : COEFFICIENT_PLACES[k]] =
+                (int16_t)jpeg->quantizers[c][k];
     if (!reserve_planes(decoder, &crop, area, planes))
         return false;
 

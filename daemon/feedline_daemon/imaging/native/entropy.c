@@ -39,7 +39,7 @@ void init_entropy_decoder(EntropyDecoder *decoder) {
             decoder->places[block + k] = block + COEFFICIENT_PLACES[k];
 }
 
-static bool load_component(EntropyDecoder *decoder, bool simd, int component, const HuffmanSpecs *specs) {
+static bool load_component(EntropyDecoder *decoder, Simd simd, int component, const HuffmanSpecs *specs) {
     HuffmanCode *dc = &decoder->dc_codes[component], *ac = &decoder->ac_codes[component];
     if (decoder->has_tables[component] && memcmp(&dc->spec, &specs->dc, sizeof specs->dc) == 0 &&
         memcmp(&ac->spec, &specs->ac, sizeof specs->ac) == 0)
@@ -58,7 +58,7 @@ static bool load_component(EntropyDecoder *decoder, bool simd, int component, co
     return true;
 }
 
-bool load_tables(EntropyDecoder *decoder, bool simd, const Jpeg *jpeg) {
+bool load_tables(EntropyDecoder *decoder, Simd simd, const Jpeg *jpeg) {
     const Geometry *geometry = &jpeg->geometry;
     int sets = table_sets(jpeg);
     for (int c = 0; c < sets; c++)
@@ -81,7 +81,7 @@ bool load_tables(EntropyDecoder *decoder, bool simd, const Jpeg *jpeg) {
     return true;
 }
 
-size_t start_lane(EntropyDecoder *decoder, bool simd, int lane, Bytes file, uint64_t position,
+size_t start_lane(EntropyDecoder *decoder, Simd simd, int lane, Bytes file, uint64_t position,
                   size_t end_byte, int blocks) {
     uint8_t *input = decoder->inputs[lane];
     size_t start = position / 8, length = end_byte - start;
@@ -116,33 +116,41 @@ INLINE uint64_t refill(Lane *lane, uint64_t bits) {
     return (load_big_endian(lane->next) | 1) << used % 8;
 }
 
-INLINE Cursor apply_step(EntropyDecoder *decoder, int lane, Cursor cursor, Step step) {
-    uint64_t slot = next_slot(cursor.slot, step),
-             bits = cursor.bits << step % 64; /* that is, by its length */
-    decoder->coefficients[lane][decoder->places[cursor.slot]] = lead_value(step);
-    decoder->coefficients[lane][decoder->places[slot - 1]] = last_value(step, cursor.bits);
-    return (Cursor){bits, slot};
+INLINE int16_t *coefficient_at(EntropyDecoder *decoder, BlockOrder order, int lane, uint64_t slot) {
+    return &decoder->coefficients[lane][order == ZIGZAG_ORDER ? slot : decoder->places[slot]];
 }
 
-COLD static Cursor take_long_step(EntropyDecoder *decoder, int lane, Cursor cursor) {
+/* Loading each field takes fewer instructions than shifting it out of the word. */
+INLINE Cursor apply_step(EntropyDecoder *decoder, BlockOrder order, int lane, Cursor cursor,
+                         const Step *step) {
+    Cursor next = {cursor.bits << step->length % 64, next_slot(cursor.slot, step)};
+    int16_t lead = step->lead, last = last_value(step, cursor.bits);
+    *coefficient_at(decoder, order, lane, cursor.slot) = lead;
+    *coefficient_at(decoder, order, lane, next.slot - 1) = last;
+    return next;
+}
+
+COLD static Cursor take_long_step(EntropyDecoder *decoder, BlockOrder order, int lane, Cursor cursor) {
     int component = decoder->selectors[cursor.slot] / COMPONENT_STEPS;
     const HuffmanCode *codes = cursor.slot % BLOCK_SIZE ? decoder->ac_codes : decoder->dc_codes;
     cursor.bits = refill(&decoder->lanes[lane], cursor.bits);
     Step step = decode_symbol(&codes[component], cursor.bits);
     /* An overshoot can meet bits that are no code. Any step that makes progress will do there. */
-    if (step_length(step) == 0)
-        step = pack_step(1, BLOCK_SIZE - 1, 1, 0, 0);
-    cursor = apply_step(decoder, lane, cursor, step);
+    if (step.length == 0)
+        step = (Step){.length = 1, .end_mask = BLOCK_SIZE - 1, .advance = 1};
+    cursor = apply_step(decoder, order, lane, cursor, &step);
     cursor.bits = refill(&decoder->lanes[lane], cursor.bits);
     return cursor;
 }
 
-INLINE Cursor take_step(EntropyDecoder *decoder, int lane, Cursor cursor) {
+INLINE Cursor take_step(EntropyDecoder *decoder, BlockOrder order, int lane, Cursor cursor) {
     uint64_t selector = decoder->selectors[cursor.slot];
-    Step step = decoder->steps[selector + (cursor.bits >> selector % 64)];
-    if (UNLIKELY(step_length(step) == 0))
-        return take_long_step(decoder, lane, cursor);
-    return apply_step(decoder, lane, cursor, step);
+    const Step *table = decoder->steps + selector;
+    __asm__("" : "+r"(table)); /* or the compiler adds the selector after the shift, and not during it */
+    const Step *step = table + (cursor.bits >> selector % 64);
+    if (UNLIKELY(step->length == 0))
+        return take_long_step(decoder, order, lane, cursor);
+    return apply_step(decoder, order, lane, cursor, step);
 }
 
 INLINE Cursor resume_lane(const Lane *lane) {
@@ -155,7 +163,7 @@ INLINE void suspend_lane(Lane *lane, Cursor cursor) {
 }
 
 /* The lanes are spelt out: not every compiler keeps an array of cursors in registers. */
-INLINE void decode_all(EntropyDecoder *decoder) {
+INLINE void decode_all(EntropyDecoder *decoder, BlockOrder order) {
     _Static_assert(LANES == 4, "one cursor for each lane");
     Lane *lanes = decoder->lanes;
     Cursor a = resume_lane(&lanes[0]), b = resume_lane(&lanes[1]), c = resume_lane(&lanes[2]),
@@ -168,10 +176,10 @@ INLINE void decode_all(EntropyDecoder *decoder) {
         d.bits = refill(&lanes[3], d.bits);
 #pragma GCC unroll 3
         for (int step = 0; step < STEPS_PER_ROUND; step++) {
-            a = take_step(decoder, 0, a);
-            b = take_step(decoder, 1, b);
-            c = take_step(decoder, 2, c);
-            d = take_step(decoder, 3, d);
+            a = take_step(decoder, order, 0, a);
+            b = take_step(decoder, order, 1, b);
+            c = take_step(decoder, order, 2, c);
+            d = take_step(decoder, order, 3, d);
         }
     }
     suspend_lane(&lanes[0], a);
@@ -180,37 +188,45 @@ INLINE void decode_all(EntropyDecoder *decoder) {
     suspend_lane(&lanes[3], d);
 }
 
-INLINE void decode_one(EntropyDecoder *decoder, int lane) {
+INLINE void decode_one(EntropyDecoder *decoder, BlockOrder order, int lane) {
     Lane *state = &decoder->lanes[lane];
     Cursor cursor = resume_lane(state);
     while (cursor.slot < state->end_slot) {
         cursor.bits = refill(state, cursor.bits);
         for (int step = 0; step < STEPS_PER_ROUND; step++)
-            cursor = take_step(decoder, lane, cursor);
+            cursor = take_step(decoder, order, lane, cursor);
     }
     suspend_lane(state, cursor);
 }
 
 static void advance_lanes_portable(EntropyDecoder *decoder) {
-    decode_all(decoder);
+    decode_all(decoder, PAIRED_ORDER);
 }
 static void finish_lane_portable(EntropyDecoder *decoder, int lane) {
-    decode_one(decoder, lane);
+    decode_one(decoder, PAIRED_ORDER, lane);
 }
 
 #if HAVE_AVX2
 /* The same code, compiled with the shifts of BMI2. */
 AVX2 static void advance_lanes_avx2(EntropyDecoder *decoder) {
-    decode_all(decoder);
+    decode_all(decoder, PAIRED_ORDER);
 }
 AVX2 static void finish_lane_avx2(EntropyDecoder *decoder, int lane) {
-    decode_one(decoder, lane);
+    decode_one(decoder, PAIRED_ORDER, lane);
+}
+
+/* And again, for the order that the IDCT of that path reads. */
+AVX2 static void advance_lanes_avx512(EntropyDecoder *decoder) {
+    decode_all(decoder, ZIGZAG_ORDER);
+}
+AVX2 static void finish_lane_avx512(EntropyDecoder *decoder, int lane) {
+    decode_one(decoder, ZIGZAG_ORDER, lane);
 }
 #endif
 
-void advance_lanes(EntropyDecoder *decoder, bool simd) {
-    CHOOSE(simd, advance_lanes)(decoder);
+void advance_lanes(EntropyDecoder *decoder, Simd simd) {
+    OR_AVX512(CHOOSE, simd, advance_lanes)(decoder);
 }
-void finish_lane(EntropyDecoder *decoder, bool simd, int lane) {
-    CHOOSE(simd, finish_lane)(decoder, lane);
+void finish_lane(EntropyDecoder *decoder, Simd simd, int lane) {
+    OR_AVX512(CHOOSE, simd, finish_lane)(decoder, lane);
 }

@@ -41,13 +41,13 @@ typedef struct {
 /* Everything is at a fixed distance from the start, so that the hot loop needs only one register to reach it.
  */
 typedef struct {
-    /* In the order that the IDCT reads, with DC values still as differences. Zero between runs. */
+    /* In the path's `block_order`, with DC values still as differences. Zero between runs. */
     _Alignas(CACHE_LINE) int16_t coefficients[LANES][LANE_SLOTS + GUARD_BYTES / sizeof(int16_t)];
     Step steps[MAX_COMPONENTS * COMPONENT_STEPS];
     /* For each slot, where its table starts in `steps`. Modulo 64, it is also the shift that gives the index.
      */
     uint16_t selectors[LANE_SLOTS];
-    uint16_t places[LANE_SLOTS]; /* for each slot, where its coefficient goes */
+    uint16_t places[LANE_SLOTS]; /* for each slot, where its coefficient goes in the paired order */
     Lane lanes[LANES];
     HuffmanCode dc_codes[MAX_COMPONENTS], ac_codes[MAX_COMPONENTS];
     bool has_tables[MAX_COMPONENTS];
@@ -58,18 +58,18 @@ typedef struct {
 void init_entropy_decoder(EntropyDecoder *decoder);
 
 /* Makes the tables for an image, bar those left from the image before. False if they are not valid. */
-bool load_tables(EntropyDecoder *decoder, bool simd, const Jpeg *jpeg);
+bool load_tables(EntropyDecoder *decoder, Simd simd, const Jpeg *jpeg);
 
 /* Sets a lane to decode `blocks` from the bit `position` of the file. The data ends before `end_byte`, or at
  * a marker. Returns the byte where it ended. */
-size_t start_lane(EntropyDecoder *decoder, bool simd, int lane, Bytes file, uint64_t position,
+size_t start_lane(EntropyDecoder *decoder, Simd simd, int lane, Bytes file, uint64_t position,
                   size_t end_byte, int blocks);
 
 /* Decodes in all lanes, until one of them is done. */
-void advance_lanes(EntropyDecoder *decoder, bool simd);
+void advance_lanes(EntropyDecoder *decoder, Simd simd);
 
 /* Decodes in one lane alone, until it is done. */
-void finish_lane(EntropyDecoder *decoder, bool simd, int lane);
+void finish_lane(EntropyDecoder *decoder, Simd simd, int lane);
 
 /* Zeroes the lane's coefficients. False if it has needed more input than it had. */
 bool clear_lane(EntropyDecoder *decoder, int lane);

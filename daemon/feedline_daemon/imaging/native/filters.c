@@ -196,7 +196,7 @@ AVX2 static void fill_taps_avx2(Filter filter, Scale scale, void *heights, PairT
 }
 #endif
 
-bool compute_pair_taps(bool simd, Scratch *memory, Filter filter, Scaling scaling, int first_output,
+bool compute_pair_taps(Simd simd, Scratch *memory, Filter filter, Scaling scaling, int first_output,
                        int outputs, bool flip, PairTaps *taps) {
     static const int widths[FILTER_COUNT] = {
         [FILTER_BICUBIC] = 4, [FILTER_LANCZOS] = 6,       [FILTER_BOX] = 1,

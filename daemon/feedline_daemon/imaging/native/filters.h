@@ -35,7 +35,7 @@ typedef struct {
 
 /* The taps of `outputs` pixels from `first_output` on, in reverse order if `flip`. False if memory runs out.
  */
-bool compute_pair_taps(bool simd, Scratch *memory, Filter filter, Scaling scaling, int first_output,
+bool compute_pair_taps(Simd simd, Scratch *memory, Filter filter, Scaling scaling, int first_output,
                        int outputs, bool flip, PairTaps *taps);
 
 /* An output's first pair of weights. Each next one is TAP_LANES further on. */

@@ -1,5 +1,7 @@
 #include "huffman.h"
 
+static const Step NO_STEP = {.word = 0};
+
 bool prepare_code(const HuffmanSpec *spec, bool is_dc, HuffmanCode *code) {
     int next_code = 0, symbols = 0;
     for (int length = 1; length <= MAX_CODE_BITS; length++) {
@@ -24,6 +26,11 @@ INLINE int negative_offset(int value_bits) {
     return (1 << value_bits) - 1;
 }
 
+INLINE Step pack_step(uint8_t length, uint8_t end_mask, uint16_t advance, int16_t lead, uint16_t bias) {
+    return (Step){.word = length | (uint64_t)end_mask << 8 | (uint64_t)advance << 16 |
+                          (uint64_t)(uint16_t)lead << 32 | (uint64_t)bias << 48};
+}
+
 INLINE Step make_step(const HuffmanCode *code, uint32_t word, int length, int symbol, bool negative) {
     int run = symbol >> 4, value_bits = symbol & 15;
     bool ends_block = !code->is_dc && value_bits == 0 && run != LONGEST_RUN;
@@ -38,7 +45,7 @@ Step decode_symbol(const HuffmanCode *code, uint64_t bits) {
     for (int i = 0; i < MAX_CODE_BITS; i++)
         length += top >= code->limits[i];
     if (length > MAX_CODE_BITS)
-        return 0;
+        return NO_STEP;
     int word = top >> (MAX_CODE_BITS - length);
     int symbol = code->spec.symbols[word + code->symbol_offsets[length - 1]];
     return make_step(code, word, length, symbol, !(bits << length >> 63));
@@ -46,7 +53,7 @@ Step decode_symbol(const HuffmanCode *code, uint64_t bits) {
 
 INLINE void fill_steps(Step *steps, int count, Step step) {
     for (int i = 0; i < count; i++)
-        steps[i] = step;
+        steps[i].word = step.word;
 }
 
 void build_steps(const HuffmanCode *code, int index_bits, Step *table) {
@@ -57,14 +64,14 @@ void build_steps(const HuffmanCode *code, int index_bits, Step *table) {
         for (int i = 0; i < code->spec.counts[length - 1]; i++, word++, symbol++, next += entries) {
             int value_bits = *symbol & 15, negatives = value_bits ? entries / 2 : 0;
             if (length + value_bits > MAX_STEP_BITS || (value_bits && !negatives)) {
-                fill_steps(next, entries, 0);
+                fill_steps(next, entries, NO_STEP);
                 continue;
             }
             fill_steps(next, negatives, make_step(code, word, length, *symbol, true));
             fill_steps(next + negatives, entries - negatives, make_step(code, word, length, *symbol, false));
         }
     }
-    fill_steps(next, table + (1 << index_bits) - next, 0);
+    fill_steps(next, table + (1 << index_bits) - next, NO_STEP);
 }
 
 /* One bit fewer keeps the steps that do not depend on that bit. */
@@ -72,7 +79,7 @@ void build_followers(const HuffmanCode *code, Followers *followers) {
     Step *steps = followers->steps;
     build_steps(code, MOST_FOLLOWER_BITS, steps + (1 << MOST_FOLLOWER_BITS));
     for (int i = (1 << MOST_FOLLOWER_BITS) - 1; i >= 1 << LEAST_FOLLOWER_BITS; i--)
-        steps[i] = steps[2 * i] & -(Step)(steps[2 * i] == steps[2 * i + 1]);
+        steps[i].word = steps[2 * i].word & -(uint64_t)(steps[2 * i].word == steps[2 * i + 1].word);
 }
 
 /* The first symbol of a pair, with its value. */
@@ -81,13 +88,15 @@ typedef struct {
     int length, value;
 } Lead;
 
-/* No field carries into the next, so the lead is added to all at once. This loop is vectorised. */
-INLINE void follow_lead(Lead lead, const Step *restrict followers, int count, Step *restrict steps) {
-    const Step one_slot = pack_step(0, 0, 1, 0, 0), added = pack_step(lead.length, 0, 1, lead.value, 0);
+/* No field carries into the next, so the lead is added to all at once. This loop is vectorised, but
+ * only if it takes the steps as words. */
+INLINE void follow_lead(Lead lead, const uint64_t *restrict followers, int count, uint64_t *restrict steps) {
+    const uint64_t one_slot = pack_step(0, 0, 1, 0, 0).word,
+                   added = pack_step(lead.length, 0, 1, lead.value, 0).word;
     for (int i = 0; i < count; i++) {
-        Step second = followers[i], length = second & UINT8_MAX;
+        uint64_t second = followers[i], length = second & UINT8_MAX;
         /* An end of block advances to the next block from wherever it is. */
-        Step pair = second + added - (second << 8 & one_slot) - (lead.bits << length << 48);
+        uint64_t pair = second + added - (second << 8 & one_slot) - (lead.bits << length << 48);
         steps[i] = (int64_t)length > 0 && (int64_t)length <= MAX_STEP_BITS - lead.length ? pair : steps[i];
     }
 }
@@ -109,8 +118,8 @@ static inline void add_pairs_portable(const HuffmanCode *code, const Followers *
                     .length = length + value_bits,
                     .value = spelt - negative * negative_offset(value_bits),
                 };
-                follow_lead(lead, follower_table(followers, bits_left), 1 << bits_left,
-                            table + (lead.bits << bits_left));
+                follow_lead(lead, (const uint64_t *)follower_table(followers, bits_left), 1 << bits_left,
+                            (uint64_t *)(table + (lead.bits << bits_left)));
             }
         }
     }
@@ -123,7 +132,7 @@ AVX2 __attribute__((flatten)) static void add_pairs_avx2(const HuffmanCode *code
 }
 #endif
 
-void build_pair_steps(bool simd, const HuffmanCode *code, const Followers *followers, int index_bits,
+void build_pair_steps(Simd simd, const HuffmanCode *code, const Followers *followers, int index_bits,
                       Step *table) {
     build_steps(code, index_bits, table);
     CHOOSE(simd, add_pairs)(code, followers, index_bits, table);
@@ -169,8 +178,28 @@ AVX2 static Unstuffed unstuff_avx2(const uint8_t *stuffed, size_t length, size_t
     }
     return (Unstuffed){read, written};
 }
+
+/* Whole vectors without a marker take no branch that depends on their bytes. */
+AVX512 static Unstuffed unstuff_avx512(const uint8_t *stuffed, size_t length, size_t readable,
+                                       uint8_t *plain) {
+    size_t read = 0, written = 0;
+    uint64_t starts_with_zero = 0;
+    for (; read + WIDE_BYTES < length; read += WIDE_BYTES) {
+        __m512i bytes = load_64(stuffed + read), next = load_64(stuffed + read + 1);
+        uint64_t prefixes = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(-1));
+        if (_mm512_mask_test_epi8_mask(prefixes, next, next))
+            break;
+        uint64_t kept = ~(prefixes << 1 | starts_with_zero);
+        store_64(plain + written, _mm512_maskz_compress_epi8(kept, bytes));
+        written += __builtin_popcountll(kept);
+        starts_with_zero = prefixes >> (WIDE_BYTES - 1);
+    }
+    read += starts_with_zero;
+    Unstuffed rest = unstuff_avx2(stuffed + read, length - read, readable - read, plain + written);
+    return (Unstuffed){read + rest.read, written + rest.written};
+}
 #endif
 
-Unstuffed unstuff(bool simd, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain) {
-    return CHOOSE(simd, unstuff)(stuffed, length, readable, plain);
+Unstuffed unstuff(Simd simd, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain) {
+    return OR_AVX512(CHOOSE, simd, unstuff)(stuffed, length, readable, plain);
 }

@@ -25,31 +25,31 @@ typedef struct {
  *
  * The value's bits need not lie within the bits that were looked up, only the first, which is its sign:
  * the value is then a fixed distance from the number that all the step's bits spell. */
-typedef uint64_t Step;
+typedef union {
+    struct {
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+        uint8_t length;   /* in bits; 0 if the table does not hold this step */
+        uint8_t end_mask; /* 63 at an end of block, and otherwise 0 */
+        uint16_t advance;
+        int16_t lead; /* the coefficient at the current slot if there are two symbols, and otherwise 0 */
+        uint16_t bias;
+#else
+        uint16_t bias;
+        int16_t lead;
+        uint16_t advance;
+        uint8_t end_mask, length;
+#endif
+    };
+    uint64_t word; /* by which tables are built; `length` is its lowest byte */
+} Step;
 
-/* The fields share a word, because the decoder is bound by its number of loads more than by arithmetic. */
-INLINE Step pack_step(uint8_t length, uint8_t end_mask, uint16_t advance, int16_t lead, uint16_t bias) {
-    return length | (Step)end_mask << 8 | (Step)advance << 16 | (Step)(uint16_t)lead << 32 | (Step)bias << 48;
-}
-
-/* In bits; 0 if the table does not hold this step. */
-INLINE unsigned step_length(Step step) {
-    return (uint8_t)step;
-}
-
-/* The end mask is 63 at an end of block, and otherwise 0. */
-INLINE uint64_t next_slot(uint64_t slot, Step step) {
-    return (slot | (step >> 8 & UINT8_MAX)) + ((uint32_t)step >> 16);
-}
-
-/* The coefficient at the current slot if the step has two symbols, and otherwise 0. */
-INLINE int16_t lead_value(Step step) {
-    return (int16_t)(step >> 32);
+INLINE uint64_t next_slot(uint64_t slot, const Step *step) {
+    return (slot | step->end_mask) + step->advance;
 }
 
 /* The coefficient just before the next slot. The step starts at the top of `bits`. */
-INLINE int16_t last_value(Step step, uint64_t bits) {
-    return (int16_t)((bits >> -step % 64) + (step >> 48));
+INLINE int16_t last_value(const Step *step, uint64_t bits) {
+    return (int16_t)((bits >> -(uint64_t)step->length % 64) + step->bias);
 }
 
 /* False if the table is not a prefix code, or has symbols that it cannot have. */
@@ -75,7 +75,7 @@ INLINE const Step *follower_table(const Followers *followers, int index_bits) {
 }
 
 /* As `build_steps`, but a step takes two symbols where they fit. */
-void build_pair_steps(bool simd, const HuffmanCode *code, const Followers *followers, int index_bits,
+void build_pair_steps(Simd simd, const HuffmanCode *code, const Followers *followers, int index_bits,
                       Step *table);
 
 typedef struct {
@@ -84,4 +84,4 @@ typedef struct {
 
 /* Copies scan bytes up to the first marker, without the zero that follows each 0xFF.
  * `plain` needs room for VECTOR_BYTES more than `length`, and `readable` bytes of `stuffed` may be read. */
-Unstuffed unstuff(bool simd, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain);
+Unstuffed unstuff(Simd simd, const uint8_t *stuffed, size_t length, size_t readable, uint8_t *plain);

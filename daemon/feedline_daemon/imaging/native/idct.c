@@ -101,14 +101,15 @@ static void transform_blocks_portable(const BlockSeries *series) {
 
 #if HAVE_AVX2
 #include "idct_avx2.h"
+#include "idct_avx512.h"
 #elif HAVE_NEON
 #include "idct_neon.h"
 #endif
 
-bool is_within_bound(bool simd, const int16_t dequantized[BLOCK_SIZE]) {
+bool is_within_bound(Simd simd, const int16_t dequantized[BLOCK_SIZE]) {
     return CHOOSE_VECTOR(simd, is_within_bound)(dequantized);
 }
 
-void transform_blocks(bool simd, const BlockSeries *series) {
-    CHOOSE_VECTOR(simd, transform_blocks)(series);
+void transform_blocks(Simd simd, const BlockSeries *series) {
+    OR_AVX512(CHOOSE_VECTOR, simd, transform_blocks)(series);
 }

@@ -55,6 +55,12 @@ AVX2 INLINE void store_columns(const __m256i columns[HALF], Plane out) {
     store_two_rows(out, 6, _mm256_extracti128_si256(rows_2367, 1));
 }
 
+/* Each eight blocks fetch the eight rows that they will write. */
+INLINE void prefetch_rows(const BlockSeries *series, int block) {
+    int last_of_eight = min_int(block | (BLOCK_SIDE - 1), series->count - 1);
+    __builtin_prefetch(plane_row(series->out, block % BLOCK_SIDE) + last_of_eight * series->out_step, 1);
+}
+
 /* One loop for each pass: their shorter chains of dependent operations overlap better from block to block. */
 AVX2 static void transform_blocks_avx2(const BlockSeries *shared) {
     const BlockSeries series = *shared; /* a copy, which the stores of pixels cannot alias */
@@ -64,9 +70,7 @@ AVX2 static void transform_blocks_avx2(const BlockSeries *shared) {
         for (int i = 0; i < HALF; i++)
             pairs[i] = _mm256_mullo_epi16(load_32(coefficients + 2 * BLOCK_SIDE * i),
                                           load_32(series.quantizers + 2 * BLOCK_SIDE * i));
-        /* Each eight blocks fetch the eight rows that the second loop will write. */
-        int last_of_eight = min_int(block | (BLOCK_SIDE - 1), series.count - 1);
-        __builtin_prefetch(plane_row(series.out, block % BLOCK_SIDE) + last_of_eight * series.out_step, 1);
+        prefetch_rows(&series, block);
         transform_pairs(pairs, COLUMN_BIAS, COLUMN_SHIFT, packed);
         transpose_pairs(packed, halfway[block]);
     }

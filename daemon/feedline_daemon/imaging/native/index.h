@@ -43,7 +43,7 @@ enum { LEAST_SKIMMED_BYTES = 2048 };
 
 /* What is kept from image to image. Starts zeroed, but for the first three fields. */
 typedef struct {
-    bool simd;
+    Simd simd;
     uint64_t max_pixels;
     size_t least_skimmed_bytes; /* at least 1 */
     struct IndexTables *tables;

@@ -326,6 +326,6 @@ AVX2 static bool inflate_stream_avx2(Bytes stream, uint8_t *out, size_t length) 
 }
 #endif
 
-bool inflate_exactly(bool simd, Bytes stream, uint8_t *out, size_t length) {
+bool inflate_exactly(Simd simd, Bytes stream, uint8_t *out, size_t length) {
     return CHOOSE(simd, inflate_stream)(stream, out, length);
 }

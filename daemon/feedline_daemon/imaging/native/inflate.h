@@ -8,4 +8,4 @@ enum { INFLATE_PADDING_BYTES = 16 };
 
 /* False unless all of `stream` is one sound stream of exactly `length` bytes. What it takes, zlib takes too.
  * `out` needs INFLATE_PADDING_BYTES more. */
-bool inflate_exactly(bool simd, Bytes stream, uint8_t *out, size_t length);
+bool inflate_exactly(Simd simd, Bytes stream, uint8_t *out, size_t length);

@@ -62,7 +62,7 @@ INLINE uint8_t luma(const Piece *piece, int x) {
     return (uint16_t)(high + (low >> 8)) >> 8;
 }
 
-INLINE uint32_t total_luma_portable(const Piece *piece) {
+static uint32_t total_luma_portable(const Piece *piece) {
     uint32_t total = 0;
     for (int x = 0; x < piece->count; x++)
         total += luma(piece, x);
@@ -125,108 +125,16 @@ static void change_piece_portable(Piece *piece, Jitter change, uint8_t base) {
 }
 
 #if HAVE_AVX2
-/* Compilers do not find the upper half of a product, nor the clamp that packing gives for nothing. */
-typedef int16_t Levels __attribute__((vector_size(VECTOR_BYTES)));
-
-/* A vector of bytes, widened. Narrowing puts the two halves back in order. */
-typedef struct {
-    Levels halves[2];
-} Wide;
-
-AVX2 INLINE Wide load_wide(const uint8_t *from) {
-    __m256i bytes = load_32(from), zero = _mm256_setzero_si256();
-    return (Wide){{(Levels)_mm256_unpacklo_epi8(bytes, zero), (Levels)_mm256_unpackhi_epi8(bytes, zero)}};
-}
-
-AVX2 INLINE void store_clamped(uint8_t *to, Wide levels) {
-    store_32(to, _mm256_packus_epi16((__m256i)levels.halves[0], (__m256i)levels.halves[1]));
-}
-
-AVX2 INLINE Levels least(Levels a, Levels b) {
-    return (Levels)_mm256_min_epi16((__m256i)a, (__m256i)b);
-}
-AVX2 INLINE Levels most(Levels a, Levels b) {
-    return (Levels)_mm256_max_epi16((__m256i)a, (__m256i)b);
-}
-AVX2 INLINE Levels choose(Levels mask, Levels yes, Levels no) {
-    return (Levels)_mm256_blendv_epi8((__m256i)no, (__m256i)yes, (__m256i)mask);
-}
-
-/* Taking a turn too many makes an unsigned number larger. */
-AVX2 INLINE Levels wrap_levels(Levels place, Levels circle) {
-    return (Levels)_mm256_min_epu16((__m256i)place, (__m256i)(place - circle));
-}
-
-/* As `multiply`, for a factor below 2. */
-AVX2 INLINE Levels multiply_levels(Levels distance, Factor factor) {
-    int16_t fixed = ((factor.whole << DIGIT_BITS) + factor.coarse) << DIGIT_BITS | factor.fine;
-    return (Levels)_mm256_mulhi_epi16((__m256i)(distance * (1 << (16 - 2 * DIGIT_BITS))),
-                                      _mm256_set1_epi16(fixed));
-}
-
-AVX2 INLINE Levels luma_levels(const Levels rgb[RGB]) {
-    typedef uint16_t Sums __attribute__((vector_size(VECTOR_BYTES)));
-    const int weights[RGB] = {GRAY_FROM_RED, GRAY_FROM_GREEN, GRAY_FROM_BLUE};
-    Sums high = {0}, low = {0};
-    for (int c = 0; c < RGB; c++) {
-        high += (Sums)_mm256_mullo_epi16((__m256i)rgb[c], _mm256_set1_epi16(weights[c] >> 8));
-        low += (Sums)_mm256_mullo_epi16((__m256i)rgb[c], _mm256_set1_epi16(weights[c] & UINT8_MAX));
-    }
-    return (Levels)((high + (low >> 8) + (1 << 7)) >> 8);
-}
-
-AVX2 INLINE void turn_levels(Levels rgb[RGB], Factor shift) {
-    Levels red = rgb[0] << HUE_BITS, green = rgb[1] << HUE_BITS, blue = rgb[2] << HUE_BITS;
-    Levels top = most(most(red, green), blue), side = top - least(least(red, green), blue);
-    Levels circle = 2 * side + 4 * side, chroma = side >> HUE_BITS;
-    Levels hue = choose(top == red, wrap_levels(circle + green - blue, circle),
-                        choose(top == green, 2 * side + blue - red, 4 * side + red - green));
-    Levels turn = chroma * shift.whole + multiply_levels(chroma, (Factor){0, shift.coarse, shift.fine, 0});
-    Levels place = wrap_levels(hue + turn, circle) + side;
-    for (int c = RGB - 1; c >= 0; c--, place += 2 * side) {
-        place = wrap_levels(place, circle);
-        Levels fall = most(least(least(place, 4 * side - place), side), (Levels){0});
-        rgb[c] = (top + (1 << HUE_BITS) / 2 - fall) >> HUE_BITS;
-    }
-}
-
-AVX2 INLINE void change_vectors(Piece *piece, int kind, int16_t level, Factor factor) {
-    for (int x = 0; x < piece->count; x += VECTOR_BYTES) {
-        Wide wide[RGB] = {load_wide(piece->rgb[0] + x), load_wide(piece->rgb[1] + x),
-                          load_wide(piece->rgb[2] + x)};
-#pragma GCC unroll 2
-        for (int half = 0; half < 2; half++) {
-            Levels rgb[RGB] = {wide[0].halves[half], wide[1].halves[half], wide[2].halves[half]};
-            Levels base = kind == SATURATION ? luma_levels(rgb) : (Levels){0} + level;
-            if (kind == HUE)
-                turn_levels(rgb, factor);
-            for (int c = 0; c < RGB; c++)
-                wide[c].halves[half] = kind == HUE ? rgb[c] : base + multiply_levels(rgb[c] - base, factor);
-        }
-        for (int c = 0; c < RGB; c++)
-            store_clamped(piece->rgb[c] + x, wide[c]);
-    }
-}
-
-AVX2 static void change_piece_avx2(Piece *piece, Jitter change, uint8_t base) {
-    Factor factor = factor_of(change);
-    if (change.kind == HUE)
-        change_vectors(piece, HUE, base, factor);
-    else if (factor.whole >= 2)
-        change_piece_portable(piece, change, base);
-    else if (change.kind == SATURATION)
-        change_vectors(piece, SATURATION, base, factor);
-    else
-        change_vectors(piece, CONTRAST, base, factor);
-}
-
-AVX2 static uint32_t total_luma_avx2(const Piece *piece) {
-    return total_luma_portable(piece);
-}
+#define BY_WIDTH NARROW
+#include "jitter_x86.h"
+#undef BY_WIDTH
+#define BY_WIDTH WIDE
+#include "jitter_x86.h"
+#undef BY_WIDTH
 #endif
 
 /* Between two passes, a piece's own place in the image holds its channels one after the other. */
-static void load_piece(bool simd, const uint8_t *pixels, bool is_planar, Piece *piece) {
+static void load_piece(Simd simd, const uint8_t *pixels, bool is_planar, Piece *piece) {
     const Plane planes[RGB] = {{piece->rgb[0], 0}, {piece->rgb[1], 0}, {piece->rgb[2], 0}};
     if (is_planar)
         for (int c = 0; c < RGB; c++)
@@ -235,7 +143,7 @@ static void load_piece(bool simd, const uint8_t *pixels, bool is_planar, Piece *
         split_channels(simd, pixels, 0, piece->count, 1, planes);
 }
 
-static void store_piece(bool simd, Piece *piece, bool is_planar, uint8_t *pixels) {
+static void store_piece(Simd simd, Piece *piece, bool is_planar, uint8_t *pixels) {
     uint8_t *const channels[RGB] = {piece->rgb[0], piece->rgb[1], piece->rgb[2]};
     if (is_planar)
         for (int c = 0; c < RGB; c++)
@@ -246,7 +154,7 @@ static void store_piece(bool simd, Piece *piece, bool is_planar, uint8_t *pixels
 
 /* Contrast needs the mean of what comes before it, so each one ends a pass over the image and begins the
  * next. */
-void jitter_pixels(bool simd, const Jitter *changes, int change_count, uint8_t *pixels, size_t count) {
+void jitter_pixels(Simd simd, const Jitter *changes, int change_count, uint8_t *pixels, size_t count) {
     if (!count)
         return;
     _Alignas(CACHE_LINE) Piece piece = {0};
@@ -261,9 +169,10 @@ void jitter_pixels(bool simd, const Jitter *changes, int change_count, uint8_t *
             piece.count = count - start < PIECE_PIXELS ? count - start : PIECE_PIXELS;
             load_piece(simd, pixels + RGB * start, is_planar, &piece);
             for (int i = first; i < end; i++)
-                CHOOSE(simd, change_piece)(&piece, changes[i], changes[i].kind == CONTRAST ? mean_luma : 0);
+                OR_AVX512(CHOOSE, simd, change_piece)
+                (&piece, changes[i], changes[i].kind == CONTRAST ? mean_luma : 0);
             if (!is_last)
-                total += CHOOSE(simd, total_luma)(&piece);
+                total += OR_AVX512(CHOOSE, simd, total_luma)(&piece);
             store_piece(simd, &piece, !is_last, pixels + RGB * start);
         }
         is_planar = true;

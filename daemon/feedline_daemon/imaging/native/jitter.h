@@ -11,4 +11,4 @@ typedef struct {
 } Jitter;
 
 /* Makes the changes in turn, in `count` pixels of RGBRGB... */
-void jitter_pixels(bool simd, const Jitter *changes, int change_count, uint8_t *pixels, size_t count);
+void jitter_pixels(Simd simd, const Jitter *changes, int change_count, uint8_t *pixels, size_t count);

@@ -12,19 +12,26 @@
 #include "warp.h"
 
 /* Goes up with `ABI` in kernel.py, which says when. */
-enum { ABI = 6 };
+enum { ABI = 7 };
 
 static Bytes bytes_of(const Py_buffer *view) {
     return (Bytes){view->buf, (size_t)view->len};
 }
 
-static bool choose_simd(void) {
-    const char *portable = getenv("FEEDLINE_PORTABLE");
-    return cpu_has_simd() && !(portable && strcmp(portable, "1") == 0);
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && strcmp(value, "1") == 0;
 }
 
-static PyObject *py_uses_simd(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    return PyBool_FromLong(choose_simd());
+static Simd choose_simd(void) {
+    if (is_set("FEEDLINE_PORTABLE"))
+        return SIMD_NONE;
+    Simd simd = cpu_simd();
+    return simd == SIMD_AVX512 && is_set("FEEDLINE_NO_AVX512") ? SIMD_BASIC : simd;
+}
+
+static PyObject *py_simd_level(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    return PyLong_FromLong(choose_simd());
 }
 
 /* A pair of the file's index and its EXIF, or None. */
@@ -183,7 +190,7 @@ static PyObject *py_jitter(PyObject *Py_UNUSED(module), PyObject *args) {
         if (PyArg_Parse(PyList_GetItem(pairs, count), "(id)", &kind, &changes[count].amount))
             changes[count].kind = kind;
     if (!PyErr_Occurred()) {
-        bool simd = choose_simd();
+        Simd simd = choose_simd();
         PyThreadState *thread = PyEval_SaveThread();
         jitter_pixels(simd, changes, count, pixels.buf, pixels.len / RGB);
         PyEval_RestoreThread(thread);
@@ -220,7 +227,7 @@ static PyObject *py_warp(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!borrow_image(source_array, 0, &source_view, &source))
         return NULL;
     if (borrow_image(out_array, PyBUF_WRITABLE, &out_view, &out)) {
-        bool simd = choose_simd();
+        Simd simd = choose_simd();
         PyThreadState *thread = PyEval_SaveThread();
         warp_image(simd, &warp, source, out);
         PyEval_RestoreThread(thread);
@@ -237,7 +244,7 @@ static PyObject *py_blur(PyObject *Py_UNUSED(module), PyObject *args) {
     PackedImage image;
     if (!PyArg_ParseTuple(args, "Of", &array, &radius) || !borrow_image(array, PyBUF_WRITABLE, &view, &image))
         return NULL;
-    bool simd = choose_simd();
+    Simd simd = choose_simd();
     PyThreadState *thread = PyEval_SaveThread();
     bool succeeded = blur_image(simd, radius, image);
     PyEval_RestoreThread(thread);
@@ -254,7 +261,8 @@ static PyObject *py_decode_png(PyObject *Py_UNUSED(module), PyObject *args) {
     int x, y;
     if (!PyArg_ParseTuple(args, "y*iiiiiO", &stream, &png.width, &png.height, &png.channels, &x, &y, &array))
         return NULL;
-    bool simd = choose_simd(), succeeded = false;
+    Simd simd = choose_simd();
+    bool succeeded = false;
     if (borrow_image(array, PyBUF_WRITABLE, &view, &out)) {
         png.stream = bytes_of(&stream);
         PyThreadState *thread = PyEval_SaveThread();
@@ -322,7 +330,7 @@ static PyMethodDef methods[] = {
     {"jitter", py_jitter, METH_VARARGS, NULL},
     {"look_up_ids", py_look_up_ids, METH_VARARGS, NULL},
     {"render", py_render, METH_VARARGS, NULL},
-    {"uses_simd", py_uses_simd, METH_NOARGS, NULL},
+    {"simd_level", py_simd_level, METH_NOARGS, NULL},
     {"warp", py_warp, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

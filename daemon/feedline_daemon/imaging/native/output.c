@@ -81,7 +81,7 @@ INLINE void set_pattern(const Format *format, int first_channel, int channels, i
 }
 
 /* Writes samples that cycle through `channels` output channels, from `first_channel` on. */
-static void write_samples(bool simd, const Format *format, int first_channel, int channels,
+static void write_samples(Simd simd, const Format *format, int first_channel, int channels,
                           const uint8_t *bytes, size_t count, uint8_t *out) {
     if (format->sample == SAMPLE_UINT8) {
         memcpy(out, bytes, count);
@@ -99,7 +99,7 @@ static void write_samples(bool simd, const Format *format, int first_channel, in
     CHOOSE_VECTOR(simd, to_floats)(&pattern, format->sample, bytes, count, out);
 }
 
-void write_pixels(bool simd, const Format *format, uint8_t *const rgb[RGB], size_t first, size_t count,
+void write_pixels(Simd simd, const Format *format, uint8_t *const rgb[RGB], size_t first, size_t count,
                   size_t total, uint8_t *spare, uint8_t *image) {
     size_t size = sample_bytes(format);
     uint8_t *const ordered[RGB] = {rgb[reorder_channel(format, 0)], rgb[1], rgb[reorder_channel(format, 2)]};

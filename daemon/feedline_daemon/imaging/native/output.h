@@ -28,5 +28,5 @@ INLINE int reorder_channel(const Format *format, int channel) {
 
 /* Writes `count` pixels, from `first` on, of an output image that has `total`. `spare` has room for them in
  * RGB. */
-void write_pixels(bool simd, const Format *format, uint8_t *const rgb[RGB], size_t first, size_t count,
+void write_pixels(Simd simd, const Format *format, uint8_t *const rgb[RGB], size_t first, size_t count,
                   size_t total, uint8_t *spare, uint8_t *image);

@@ -161,11 +161,11 @@ AVX2 static void merge_channels_avx2(uint8_t *const channels[RGB], size_t count,
 }
 #endif
 
-void split_channels(bool simd, const uint8_t *packed, size_t stride, int width, int rows,
+void split_channels(Simd simd, const uint8_t *packed, size_t stride, int width, int rows,
                     const Plane out[RGB]) {
     CHOOSE(simd, split_channels)(packed, stride, width, rows, out);
 }
 
-void merge_channels(bool simd, uint8_t *const channels[RGB], size_t count, uint8_t *packed) {
+void merge_channels(Simd simd, uint8_t *const channels[RGB], size_t count, uint8_t *packed) {
     CHOOSE(simd, merge_channels)(channels, count, packed);
 }

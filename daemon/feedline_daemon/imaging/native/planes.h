@@ -8,8 +8,8 @@
 void copy_plane(int width, int rows, bool mirror, Plane source, Plane out);
 
 /* From rows of RGBRGB..., `stride` bytes apart, to three planes. */
-void split_channels(bool simd, const uint8_t *packed, size_t stride, int width, int rows,
+void split_channels(Simd simd, const uint8_t *packed, size_t stride, int width, int rows,
                     const Plane out[RGB]);
 
 /* From three runs of `count` pixels to one of RGBRGB... */
-void merge_channels(bool simd, uint8_t *const channels[RGB], size_t count, uint8_t *packed);
+void merge_channels(Simd simd, uint8_t *const channels[RGB], size_t count, uint8_t *packed);

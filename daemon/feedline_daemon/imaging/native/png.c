@@ -72,7 +72,7 @@ static bool has_known_filters(const uint8_t *rows, size_t stride, int height) {
     return true;
 }
 
-bool decode_png(bool simd, const Png *png, int x, int y, PackedImage out) {
+bool decode_png(Simd simd, const Png *png, int x, int y, PackedImage out) {
     if (png->channels < 1 || png->channels > MAX_CHANNELS ||
         max_int(png->width, png->height) > LIBPNG_MAX_SIDE || min_int(x, y) < 0 ||
         (int64_t)x + out.width > png->width || (int64_t)y + out.height > png->height ||

@@ -11,4 +11,4 @@ typedef struct {
 
 /* Fills `out` with the box that starts at (x, y), without alpha. The whole stream is checked, whatever the
  * box. False if it is damaged or irregular, if the box is not inside the image, or if memory runs out. */
-bool decode_png(bool simd, const Png *png, int x, int y, PackedImage out);
+bool decode_png(Simd simd, const Png *png, int x, int y, PackedImage out);

@@ -102,7 +102,7 @@ AVX2 static void average_quarters_avx2(const BlockSeries *shared) {
 #endif
 
 /* More samples depend on nearly every coefficient, so these are the means of the whole transform's. */
-INLINE void average_samples(bool simd, const BlockSeries *shared, int width, int height) {
+INLINE void average_samples(Simd simd, const BlockSeries *shared, int width, int height) {
     const BlockSeries series = *shared;
     enum { STRIDE = MAX_SERIES_BLOCKS * BLOCK_SIDE };
     _Alignas(VECTOR_BYTES) uint8_t samples[BLOCK_SIDE][STRIDE], means[STRIDE];
@@ -125,7 +125,7 @@ INLINE void average_samples(bool simd, const BlockSeries *shared, int width, int
 }
 
 /* Constant sizes let the compiler unroll each and make vectors of it. */
-void transform_to_size(bool simd, const BlockSeries *series, int width, int height) {
+void transform_to_size(Simd simd, const BlockSeries *series, int width, int height) {
     if (width == BLOCK_SIDE && height == BLOCK_SIDE)
         transform_blocks(simd, series);
     else if (width == 1 && height == 1)

@@ -6,4 +6,4 @@
 enum { MAX_REDUCTION = BLOCK_SIDE };
 
 /* Each block gives `width` x `height` samples. Both are 1, 2, 4 or 8, and neither is over twice the other. */
-void transform_to_size(bool simd, const BlockSeries *series, int width, int height);
+void transform_to_size(Simd simd, const BlockSeries *series, int width, int height);

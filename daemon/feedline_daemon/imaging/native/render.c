@@ -95,7 +95,7 @@ static bool plan_bilinear(Scratch *memory, Axis *axis) {
     return true;
 }
 
-static bool plan_strips(bool simd, Filter filter, Scratch *memory, Axis *axis, PairTaps *taps) {
+static bool plan_strips(Simd simd, Filter filter, Scratch *memory, Axis *axis, PairTaps *taps) {
     if (!compute_pair_taps(simd, memory, filter, axis->scaling, axis->first, axis->visible, axis->flip, taps))
         return false;
     axis->source_start = axis->box_start + taps->source_start;
@@ -104,7 +104,7 @@ static bool plan_strips(bool simd, Filter filter, Scratch *memory, Axis *axis, P
     return true;
 }
 
-static bool plan_job(Workspace *workspace, bool simd, const Job *job, Painter *painter) {
+static bool plan_job(Workspace *workspace, Simd simd, const Job *job, Painter *painter) {
     Rect box = job->box, window = job->window;
     Axis *x = &painter->x, *y = &painter->y;
     int reduction = choose_reduction(job);
@@ -125,7 +125,7 @@ static bool is_empty(Rect rect) {
     return rect.width == 0 || rect.height == 0;
 }
 
-static bool load_jpeg(Workspace *workspace, bool simd, const Job *job, Bytes file, Bytes stored_index,
+static bool load_jpeg(Workspace *workspace, Simd simd, const Job *job, Bytes file, Bytes stored_index,
                       Rect needed, Painter *painter) {
     SeekIndex index;
     Jpeg jpeg;
@@ -138,7 +138,7 @@ static bool load_jpeg(Workspace *workspace, bool simd, const Job *job, Bytes fil
                                            painter->x.scaling.reduction, needed, painter->source);
 }
 
-static bool load_raw(Workspace *workspace, bool simd, const Job *job, Bytes pixels, Rect needed,
+static bool load_raw(Workspace *workspace, Simd simd, const Job *job, Bytes pixels, Rect needed,
                      Painter *painter) {
     int channels = painter->channels = job->channels;
     if ((channels != 1 && channels != RGB) || (uint64_t)job->width * job->height * channels > pixels.length)
@@ -184,13 +184,13 @@ static bool load_source(Workspace *workspace, const Batch *batch, const Job *job
            load_jpeg(workspace, batch->simd, job, image, index, needed, painter);
 }
 
-static bool resize_source(Workspace *workspace, bool simd, Painter *painter) {
+static bool resize_source(Workspace *workspace, Simd simd, Painter *painter) {
     return !painter->in_strips ||
            resize_in_strips(simd, &painter->strips, &workspace->strips, painter->channels, painter->source);
 }
 
 /* Makes `rows` of one channel's visible part, from `first_row` on. */
-static void paint_image(const Painter *painter, bool simd, int channel, int first_row, int rows, Plane out) {
+static void paint_image(const Painter *painter, Simd simd, int channel, int first_row, int rows, Plane out) {
     Plane source = painter->source[channel];
     /* The horizontal pass writes column by column, an order in which the processor does not fetch ahead. */
     if (painter->x.resized)
@@ -212,7 +212,7 @@ static void paint_image(const Painter *painter, bool simd, int channel, int firs
 }
 
 /* Makes `rows` of the window from `top` on, as one unbroken run of pixels for each channel. */
-static void paint_band(const Painter *painter, bool simd, const Job *job, int top, int rows,
+static void paint_band(const Painter *painter, Simd simd, const Job *job, int top, int rows,
                        uint8_t *const rgb[RGB]) {
     int width = job->window.width, first = max_int(top, painter->y.margin);
     int image_rows =

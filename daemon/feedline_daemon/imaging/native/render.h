@@ -16,7 +16,7 @@ typedef struct {
 } Job;
 
 typedef struct {
-    bool simd;
+    Simd simd;
     Format format;
     const Bytes *sources;
     size_t source_count;

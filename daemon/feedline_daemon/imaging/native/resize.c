@@ -46,6 +46,7 @@ static void resize_rows_portable(const ColumnPlan *plan, int rows, Plane source,
 
 #if HAVE_AVX2
 #include "resize_avx2.h"
+#include "resize_avx512.h"
 #elif HAVE_NEON
 #include "resize_neon.h"
 #endif
@@ -55,20 +56,20 @@ static bool plan_groups_portable(const Taps *taps, Scratch *memory, ColumnPlan *
     return true;
 }
 
-bool plan_columns(bool simd, const Taps *taps, Scratch *memory, ColumnPlan *plan) {
+bool plan_columns(Simd simd, const Taps *taps, Scratch *memory, ColumnPlan *plan) {
     *plan = (ColumnPlan){.taps = taps};
     return CHOOSE_VECTOR(simd, plan_groups)(taps, memory, plan);
 }
 
-void resize_vertically(bool simd, const Taps *taps, int first_row, int rows, int width, Plane source,
+void resize_vertically(Simd simd, const Taps *taps, int first_row, int rows, int width, Plane source,
                        Plane out) {
     for (int y = first_row; y < first_row + rows; y++) {
         Plane first_tap = plane_at(source, 0, taps->firsts[y]);
-        CHOOSE_VECTOR(simd, blend_row)
+        OR_AVX512(CHOOSE_VECTOR, simd, blend_row)
         (output_weights(taps, y), taps->counts[y], width, first_tap, plane_row(out, y - first_row));
     }
 }
 
-void resize_horizontally(bool simd, const ColumnPlan *plan, int rows, Plane source, Plane out) {
-    CHOOSE_VECTOR(simd, resize_rows)(plan, rows, source, out);
+void resize_horizontally(Simd simd, const ColumnPlan *plan, int rows, Plane source, Plane out) {
+    OR_AVX512(CHOOSE_VECTOR, simd, resize_rows)(plan, rows, source, out);
 }

@@ -28,9 +28,9 @@ AVX2 static void blend_many_rows(const int16_t *restrict weights, int count, int
 AVX2 static void blend_row_avx2(const int16_t *weights, int count, int width, Plane source,
                                 uint8_t *restrict out) {
     if (count <= 2)
-        blend_few_rows(weights, count, 1, width, source, out);
+        blend_few_rows_avx2(weights, count, 1, width, source, out);
     else if (count <= 2 * BYTE_PAIRS)
-        blend_few_rows(weights, count, BYTE_PAIRS, width, source, out);
+        blend_few_rows_avx2(weights, count, BYTE_PAIRS, width, source, out);
     else
         blend_many_rows(weights, count, width, source, out);
 }

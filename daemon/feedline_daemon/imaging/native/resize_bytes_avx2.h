@@ -38,45 +38,12 @@ INLINE void split_weights(const int16_t *weights, int pairs, BytePair split[BYTE
         split[pair] = split_pair(weights + 2 * pair, pair ? -fine_sum : fine_sum);
 }
 
-typedef struct {
-    __m256i coarse, fine;
-} ByteWeights;
-
-/* Levels in 16 bits, from pairs of neighbouring pixels. */
-AVX2 INLINE __m256i blend_bytes(int pairs, const __m256i pixels[], const ByteWeights weights[]) {
-    __m256i coarse = _mm256_setzero_si256(), fine = _mm256_setzero_si256();
-    for (int pair = 0; pair < pairs; pair++) {
-        coarse = _mm256_add_epi16(coarse, _mm256_maddubs_epi16(pixels[pair], weights[pair].coarse));
-        fine = _mm256_add_epi16(fine, _mm256_maddubs_epi16(pixels[pair], weights[pair].fine));
-    }
-    /* The multiplication shifts off the other bits, and rounds. */
-    return _mm256_mulhrs_epi16(_mm256_sub_epi16(_mm256_srai_epi16(fine, FINE_BITS), coarse),
-                               _mm256_set1_epi16(1 << (15 - (WEIGHT_BITS - FINE_BITS))));
-}
-
-/* A tap past the last has a weight of 0, and repeats its row. */
-AVX2 INLINE void blend_few_rows(const int16_t *weights, int count, int pairs, int width, Plane source,
-                                uint8_t *restrict out) {
-    BytePair split[BYTE_PAIRS];
-    ByteWeights vectors[BYTE_PAIRS];
-    const uint8_t *upper[BYTE_PAIRS], *lower[BYTE_PAIRS];
-    split_weights(weights, pairs, split);
-    for (int pair = 0; pair < pairs; pair++) {
-        vectors[pair] =
-            (ByteWeights){_mm256_set1_epi16(split[pair].coarse), _mm256_set1_epi16(split[pair].fine)};
-        upper[pair] = plane_row(source, 2 * pair);
-        lower[pair] = plane_row(source, min_int(2 * pair + 1, count - 1));
-    }
-    for (ptrdiff_t x = 0; x < width; x += VECTOR_BYTES) {
-        __m256i levels[2], pixels[BYTE_PAIRS];
-        for (int half = 0; half < 2; half++) {
-            for (int pair = 0; pair < pairs; pair++)
-                pixels[pair] = interleave(load_32(upper[pair] + x), load_32(lower[pair] + x), half);
-            levels[half] = blend_bytes(pairs, pixels, vectors);
-        }
-        store_32(out + x, _mm256_packus_epi16(levels[0], levels[1]));
-    }
-}
+#define BY_WIDTH NARROW
+#include "resize_bytes_x86.h"
+#undef BY_WIDTH
+#define BY_WIDTH WIDE
+#include "resize_bytes_x86.h"
+#undef BY_WIDTH
 
 enum { OCTET = 8, BYTE_GROUP_OUTPUTS = 4 * OCTET };
 
@@ -113,10 +80,11 @@ AVX2 static bool plan_byte_group(const Taps *taps, int first_output, ByteGroup *
 AVX2 INLINE void shuffle_bytes(const ByteGroup *restrict group, int pairs, int rows, Plane source,
                                Plane out) {
     const int32_t *starts = group->octet_starts;
-    ByteWeights weights[2][BYTE_PAIRS];
+    ByteWeights_avx2 weights[2][BYTE_PAIRS];
     for (int v = 0; v < 2; v++)
         for (int pair = 0; pair < pairs; pair++)
-            weights[v][pair] = (ByteWeights){load_32(group->coarse[v][pair]), load_32(group->fine[v][pair])};
+            weights[v][pair] =
+                (ByteWeights_avx2){load_32(group->coarse[v][pair]), load_32(group->fine[v][pair])};
     for (int y = 0; y < rows; y++) {
         __m256i levels[2], pixels[BYTE_PAIRS];
         for (int v = 0; v < 2; v++) {
@@ -125,7 +93,7 @@ AVX2 INLINE void shuffle_bytes(const ByteGroup *restrict group, int pairs, int r
                 __m256i loaded = _mm256_set_m128i(load_16(row + starts[v + 2]), load_16(row + starts[v]));
                 pixels[pair] = _mm256_shuffle_epi8(loaded, load_32(group->shuffles[v]));
             }
-            levels[v] = blend_bytes(pairs, pixels, weights[v]);
+            levels[v] = blend_bytes_avx2(pairs, pixels, weights[v]);
         }
         store_32(plane_row(out, y) + group->first_output, _mm256_packus_epi16(levels[0], levels[1]));
     }

@@ -25,7 +25,7 @@ bool copy_scan(const Jpeg *jpeg, Scan *scan) {
             at += MARKER_BYTES;
         }
         size_t left = file.length - at;
-        Unstuffed copied = unstuff(false, file.data + at, left, left, scan->plain + scan->length);
+        Unstuffed copied = unstuff(SIMD_NONE, file.data + at, left, left, scan->plain + scan->length);
         at += copied.read;
         scan->length += copied.written;
         scan->segment_ends[segment] = 8 * (uint64_t)scan->length;

@@ -110,7 +110,7 @@ static Lane begin_lane(const Scan *scan, int number, Edge *memory, size_t edges)
                   .last = memory + edges};
 }
 
-bool skim_scan(Scratch *memory, bool simd, const SkimTables *tables, const Geometry *geometry,
+bool skim_scan(Scratch *memory, Simd simd, const SkimTables *tables, const Geometry *geometry,
                const Scan *scan, Trail trails[SKIM_LANES]) {
     /* One share may hold nearly all the blocks. The extra edges keep pauses far apart. */
     size_t edges = (size_t)geometry->mcus_across * geometry->mcus_down * geometry->mcu_blocks + OVERLAP_BITS;

@@ -32,5 +32,5 @@ typedef struct {
 } Trail;
 
 /* The scan is not empty. False if memory runs out. */
-bool skim_scan(Scratch *memory, bool simd, const SkimTables *tables, const Geometry *geometry,
+bool skim_scan(Scratch *memory, Simd simd, const SkimTables *tables, const Geometry *geometry,
                const Scan *scan, Trail trails[SKIM_LANES]);

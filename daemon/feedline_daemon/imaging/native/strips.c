@@ -70,7 +70,7 @@ static void blend_portable(const PairTaps *taps, int first_output, int outputs, 
 #endif
 
 typedef struct {
-    bool simd;
+    Simd simd;
     const PairTaps *x_taps, *y_taps;
     PixelPair *columns; /* of the source: those that the strip needs, in 32 of its rows */
     PixelPair *rows;    /* of the strip after the horizontal pass: all of them */
@@ -96,7 +96,7 @@ static void resize_strip(const Passes *passes, int left, Plane source, Plane out
 }
 
 /* The vertical pass alone, for which the columns are lines as they lie. */
-static void resize_columns(bool simd, const PairTaps *taps, int width, Plane source, PixelPair *rows,
+static void resize_columns(Simd simd, const PairTaps *taps, int width, Plane source, PixelPair *rows,
                            Plane out) {
     for (int left = 0; left < width; left += LINES) {
         CHOOSE(simd, pair_rows)(plane_at(source, left, 0), taps->source_count, rows);
@@ -104,7 +104,7 @@ static void resize_columns(bool simd, const PairTaps *taps, int width, Plane sou
     }
 }
 
-bool resize_in_strips(bool simd, const StripPlan *plan, StripMemory *memory, int channels, Plane planes[]) {
+bool resize_in_strips(Simd simd, const StripPlan *plan, StripMemory *memory, int channels, Plane planes[]) {
     int source_width = plan->x.source_count, width = plan->x.outputs, height = plan->y.outputs;
     PairTaps last_taps = plan->y;
     /* If the vertical pass comes first, a second one only turns the image upright. */

@@ -20,4 +20,4 @@ INLINE bool goes_vertically_first(int width, int height, int resized_width, int 
 
 /* Replaces each of `planes`, which start at the taps' `source_start`, with its resized plane in `memory`. It
  * may read ROW_OVERRUN bytes past the end of a source row. False if memory runs out. */
-bool resize_in_strips(bool simd, const StripPlan *plan, StripMemory *memory, int channels, Plane planes[]);
+bool resize_in_strips(Simd simd, const StripPlan *plan, StripMemory *memory, int channels, Plane planes[]);

@@ -155,6 +155,6 @@ AVX2 static void warp_image_avx2(const Warp *warp, PackedImage source, PackedIma
 }
 #endif
 
-void warp_image(bool simd, const Warp *warp, PackedImage source, PackedImage out) {
+void warp_image(Simd simd, const Warp *warp, PackedImage source, PackedImage out) {
     CHOOSE(simd, warp_image)(warp, source, out);
 }

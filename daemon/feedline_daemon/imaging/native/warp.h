@@ -13,4 +13,4 @@ typedef struct {
     uint8_t fill[RGB]; /* for points outside the source */
 } Warp;
 
-void warp_image(bool simd, const Warp *warp, PackedImage source, PackedImage out);
+void warp_image(Simd simd, const Warp *warp, PackedImage source, PackedImage out);
