@@ -54,6 +54,8 @@ class Warp(Move):
         size, matrix = self.after[row].tolist(), self._matrices[row]
         if self.as_pillow:
             return kernel.warp(pixels, matrix.ravel().tolist(), size, self.filter, self.fill)
+        if shift := self._whole_shifts[row]:
+            return _moved(pixels, *shift, self.fill)
         flags = _FILTERS[self.filter] | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(pixels, matrix, size[::-1], flags=flags, borderValue=list(self.fill))
 
@@ -63,6 +65,17 @@ class Warp(Move):
         if self.as_pillow:
             return from_corner(self.maps)
         return self.maps + np.array([0, 0, _TIE_BREAK]) if self.filter == "nearest" else self.maps
+
+    @functools.cached_property
+    def _whole_shifts(self) -> list[list[int] | None]:
+        """The (x, y) of each map that only moves by whole pixels and keeps some. A copy is faster there."""
+        shifts = self.maps[..., 2]
+        is_whole = (shifts == shifts.round()) & (np.abs(shifts) < self.before[:, ::-1])
+        is_shift = (self.maps[..., :2] == np.eye(2)).all(2) & is_whole & (self.before == self.after)
+        return [
+            [int(x), int(y)] if is_one else None
+            for (x, y), is_one in zip(shifts.tolist(), is_shift.all(1).tolist(), strict=True)
+        ]
 
     def ids(self, row: int, planes: np.ndarray) -> np.ndarray:
         """Moves [n, height, width] of a mask."""
@@ -86,6 +99,13 @@ class Warp(Move):
             grid = ((grid + np.float32(1)) * np.float64(halves[axis]) - 0.5).astype(np.float32)
             places[..., axis] = np.rint(grid).clip(-1, old[axis])
         return places
+
+
+def _moved(pixels: np.ndarray, x: int, y: int, fill: Fill) -> np.ndarray:
+    """Pixel (x, y) comes to the corner."""
+    kept = pixels[max(y, 0) : len(pixels) + y, max(x, 0) : pixels.shape[1] + x]
+    borders = max(-y, 0), max(y, 0), max(-x, 0), max(x, 0)
+    return cv2.copyMakeBorder(kept, *borders, cv2.BORDER_CONSTANT, value=list(fill))
 
 
 def from_corner(maps: np.ndarray) -> np.ndarray:
