@@ -29,8 +29,8 @@ _KERNEL_STAGES = {
     "Huffman decoding": ("entropy", "crop"),
     "IDCT": ("idct",),
     "upsampling and colour": ("color",),
-    "resize": ("taps", "resize", "strips"),
-    "colour jitter, filters, warps and blur": ("jitter", "filters", "warp", "blur"),
+    "resize": ("taps", "resize", "filters", "strips"),
+    "colour jitter, warps and blur": ("jitter", "warp", "blur"),
     "writing the batch": ("render", "planes", "output", "scratch", "module"),
 }
 

@@ -118,3 +118,11 @@ def test_the_report_compares_with_the_fastest_peer_and_the_fastest_data_loader(b
     assert "| FFCV | not installed: ffcv |" in text
     drawn = set(ElementTree.fromstring(benchmarks.chart.as_svg([report], "<A & B>")).itertext())
     assert {"<A & B>.", "FFCV", "not installed", "tiny: 3.0× the fastest peer, 9.0× any DataLoader"} <= drawn
+
+
+def test_a_profile_puts_each_function_of_the_kernel_in_its_stage(benchmarks):
+    stages = importlib.import_module("benchmarks.stages")._kernel_stages()
+    if not stages:
+        pytest.skip("this Python builds extensions without debugging information")
+    wanted = {"compute_pair_taps": "resize", "transform_blocks": "IDCT", "load_tables": "Huffman decoding"}
+    assert {name: stages[name].removeprefix("decoder: ") for name in wanted} == wanted

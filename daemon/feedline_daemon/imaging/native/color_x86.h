@@ -2,6 +2,7 @@
 #define weigh_chroma SUFFIX(weigh_chroma)
 #define scale_chroma SUFFIX(scale_chroma)
 #define green_loss SUFFIX(green_loss)
+#define convert_vector SUFFIX(convert_vector)
 
 X86 INLINE Vector weigh_chroma(Vector cb_and_cr, int cb_weight, int cr_weight) {
     return MM(maddubs_epi16)(MM(set1_epi16)(cr_weight << 8 | cb_weight), cb_and_cr);
@@ -21,8 +22,7 @@ X86 INLINE Vector green_loss(Vector cb_and_cr) {
     return MM(mulhrs_epi16)(MM(add_epi16)(coarse, MM(srai_epi16)(fine, 8)), MM(set1_epi16)(1 << 8));
 }
 
-X86 INLINE void SUFFIX(convert_vector)(uint8_t *restrict red, uint8_t *restrict green,
-                                       uint8_t *restrict blue) {
+X86 INLINE void convert_vector(uint8_t *restrict red, uint8_t *restrict green, uint8_t *restrict blue) {
     const Vector to_signed = MM(set1_epi8)(-CHROMA_ZERO);
     Vector y = load_vector(red), cb = load_vector(green) ^ to_signed, cr = load_vector(blue) ^ to_signed;
     Vector r[2], g[2], b[2];

@@ -200,27 +200,27 @@ INLINE void decode_one(EntropyDecoder *decoder, BlockOrder order, int lane) {
 }
 
 static void advance_lanes_portable(EntropyDecoder *decoder) {
-    decode_all(decoder, PAIRED_ORDER);
+    decode_all(decoder, block_order(SIMD_NONE));
 }
 static void finish_lane_portable(EntropyDecoder *decoder, int lane) {
-    decode_one(decoder, PAIRED_ORDER, lane);
+    decode_one(decoder, block_order(SIMD_NONE), lane);
 }
 
 #if HAVE_AVX2
 /* The same code, compiled with the shifts of BMI2. */
 AVX2 static void advance_lanes_avx2(EntropyDecoder *decoder) {
-    decode_all(decoder, PAIRED_ORDER);
+    decode_all(decoder, block_order(SIMD_BASIC));
 }
 AVX2 static void finish_lane_avx2(EntropyDecoder *decoder, int lane) {
-    decode_one(decoder, PAIRED_ORDER, lane);
+    decode_one(decoder, block_order(SIMD_BASIC), lane);
 }
 
-/* And again, for the order that the IDCT of that path reads. */
+/* And again, for the order that the wide IDCT reads. It needs no more than BMI2 either. */
 AVX2 static void advance_lanes_avx512(EntropyDecoder *decoder) {
-    decode_all(decoder, ZIGZAG_ORDER);
+    decode_all(decoder, block_order(SIMD_AVX512));
 }
 AVX2 static void finish_lane_avx512(EntropyDecoder *decoder, int lane) {
-    decode_one(decoder, ZIGZAG_ORDER, lane);
+    decode_one(decoder, block_order(SIMD_AVX512), lane);
 }
 #endif
 

@@ -183,7 +183,7 @@ AVX2 static Unstuffed unstuff_avx2(const uint8_t *stuffed, size_t length, size_t
 AVX512 static Unstuffed unstuff_avx512(const uint8_t *stuffed, size_t length, size_t readable,
                                        uint8_t *plain) {
     size_t read = 0, written = 0;
-    uint64_t starts_with_zero = 0;
+    uint64_t starts_with_zero = 0; /* 1 if the vector before ended in 0xFF */
     for (; read + WIDE_BYTES < length; read += WIDE_BYTES) {
         __m512i bytes = load_64(stuffed + read), next = load_64(stuffed + read + 1);
         uint64_t prefixes = _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(-1));

@@ -30,9 +30,9 @@ typedef union {
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
         uint8_t length;   /* in bits; 0 if the table does not hold this step */
         uint8_t end_mask; /* 63 at an end of block, and otherwise 0 */
-        uint16_t advance;
-        int16_t lead; /* the coefficient at the current slot if there are two symbols, and otherwise 0 */
-        uint16_t bias;
+        uint16_t advance; /* in slots */
+        int16_t lead;     /* the coefficient at the current slot if there are two symbols, and otherwise 0 */
+        uint16_t bias;    /* from the number that the bits spell to the last value */
 #else
         uint16_t bias;
         int16_t lead;

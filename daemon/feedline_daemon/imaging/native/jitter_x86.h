@@ -78,22 +78,24 @@ X86 INLINE void turn_levels(Levels rgb[RGB], Factor shift) {
 
 X86 INLINE void change_vectors(Piece *piece, int kind, int16_t level, Factor factor) {
     for (int x = 0; x < piece->count; x += sizeof(Vector)) {
-        Widened wide[RGB] = {load_widened(piece->rgb[0] + x), load_widened(piece->rgb[1] + x),
-                             load_widened(piece->rgb[2] + x)};
+        Widened widened[RGB] = {load_widened(piece->rgb[0] + x), load_widened(piece->rgb[1] + x),
+                                load_widened(piece->rgb[2] + x)};
 #pragma GCC unroll 2
         for (int half = 0; half < 2; half++) {
-            Levels rgb[RGB] = {wide[0].halves[half], wide[1].halves[half], wide[2].halves[half]};
+            Levels rgb[RGB] = {widened[0].halves[half], widened[1].halves[half], widened[2].halves[half]};
             Levels base = kind == SATURATION ? luma_levels(rgb) : (Levels){0} + level;
             if (kind == HUE)
                 turn_levels(rgb, factor);
             for (int c = 0; c < RGB; c++)
-                wide[c].halves[half] = kind == HUE ? rgb[c] : base + multiply_levels(rgb[c] - base, factor);
+                widened[c].halves[half] =
+                    kind == HUE ? rgb[c] : base + multiply_levels(rgb[c] - base, factor);
         }
         for (int c = 0; c < RGB; c++)
-            store_clamped(piece->rgb[c] + x, wide[c]);
+            store_clamped(piece->rgb[c] + x, widened[c]);
     }
 }
 
+/* These two have no alias, since jitter.c chooses them by their plain names. */
 X86 static void SUFFIX(change_piece)(Piece *piece, Jitter change, uint8_t base) {
     Factor factor = factor_of(change);
     if (change.kind == HUE)
@@ -111,11 +113,11 @@ X86 static uint32_t SUFFIX(total_luma)(const Piece *piece) {
     Levels sums = {0};
     int x = 0;
     for (; x + (int)sizeof(Vector) <= piece->count; x += sizeof(Vector)) {
-        Widened wide[RGB] = {load_widened(piece->rgb[0] + x), load_widened(piece->rgb[1] + x),
-                             load_widened(piece->rgb[2] + x)};
+        Widened widened[RGB] = {load_widened(piece->rgb[0] + x), load_widened(piece->rgb[1] + x),
+                                load_widened(piece->rgb[2] + x)};
         for (int half = 0; half < 2; half++)
-            sums +=
-                luma_levels((Levels[RGB]){wide[0].halves[half], wide[1].halves[half], wide[2].halves[half]});
+            sums += luma_levels(
+                (Levels[RGB]){widened[0].halves[half], widened[1].halves[half], widened[2].halves[half]});
     }
     uint32_t total = 0;
     for (size_t i = 0; i < sizeof sums / sizeof sums[0]; i++)

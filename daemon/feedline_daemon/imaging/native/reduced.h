@@ -5,5 +5,6 @@
 
 enum { MAX_REDUCTION = BLOCK_SIDE };
 
-/* Each block gives `width` x `height` samples. Both are 1, 2, 4 or 8, and neither is over twice the other. */
+/* Each block gives `width` x `height` samples. Both are 1, 2, 4 or 8, and neither is over twice the other.
+ * Any size but 8 x 8 needs a `simd` whose blocks are in the paired order. */
 void transform_to_size(Simd simd, const BlockSeries *series, int width, int height);

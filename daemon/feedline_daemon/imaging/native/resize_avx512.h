@@ -14,16 +14,16 @@ AVX512 static void blend_row_avx512(const int16_t *weights, int count, int width
         blend_few_rows_avx512(weights, count, BYTE_PAIRS, width, source, out);
 }
 
-/* For each pair of taps, one load and one permutation serve all four octets, if they are near enough
- * together. */
+AVX512 INLINE __m512i load_first(int count, const uint8_t *from) {
+    CHECK_READABLE(from, count);
+    return _mm512_maskz_loadu_epi8(_bzhi_u64(UINT64_MAX, count), from);
+}
+
+/* For each pair of taps, one load and one permutation serve all four octets. */
 AVX512 INLINE void permute_bytes(const ByteGroup *restrict group, int pairs, int rows, Plane source,
                                  Plane out) {
     const int32_t *starts = group->octet_starts;
-    int start = min_int(starts[0], starts[3]), span = abs(starts[3] - starts[0]) + sizeof(__m128i);
-    if (span > WIDE_BYTES) {
-        shuffle_bytes(group, pairs, rows, source, out);
-        return;
-    }
+    int start = min_int(starts[0], starts[3]), span = group_span(group);
     __m256i offsets[2];
     for (int v = 0; v < 2; v++)
         offsets[v] = _mm256_set_m128i(_mm_set1_epi8(starts[v + 2] - start), _mm_set1_epi8(starts[v] - start));
@@ -33,12 +33,11 @@ AVX512 INLINE void permute_bytes(const ByteGroup *restrict group, int pairs, int
         weights[pair] = (ByteWeights_avx512){
             join_halves(load_32(group->coarse[0][pair]), load_32(group->coarse[1][pair])),
             join_halves(load_32(group->fine[0][pair]), load_32(group->fine[1][pair]))};
-    __mmask64 loaded = _bzhi_u64(UINT64_MAX, span);
     for (int y = 0; y < rows; y++) {
         __m512i pixels[BYTE_PAIRS];
         for (int pair = 0; pair < pairs; pair++)
-            pixels[pair] = _mm512_permutexvar_epi8(
-                places, _mm512_maskz_loadu_epi8(loaded, plane_row(source, y) + start + 2 * pair));
+            pixels[pair] =
+                _mm512_permutexvar_epi8(places, load_first(span, plane_row(source, y) + start + 2 * pair));
         __m512i levels = blend_bytes_avx512(pairs, pixels, weights);
         store_32(plane_row(out, y) + group->first_output,
                  _mm256_packus_epi16(_mm512_castsi512_si256(levels), _mm512_extracti64x4_epi64(levels, 1)));

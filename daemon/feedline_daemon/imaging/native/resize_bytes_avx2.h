@@ -55,7 +55,12 @@ typedef struct ByteGroup {
     int32_t first_output;
 } ByteGroup;
 
-/* False if the pixels of an octet are too far apart to come from one load. */
+/* The bytes that the loads of all four octets cover. */
+INLINE int group_span(const ByteGroup *group) {
+    return abs(group->octet_starts[3] - group->octet_starts[0]) + sizeof(__m128i);
+}
+
+/* False if the pixels of an octet are too far apart for one load, or those of the group for a wide one. */
 AVX2 static bool plan_byte_group(const Taps *taps, int first_output, ByteGroup *group) {
     group->first_output = first_output;
     for (int octet = 0, output = first_output; octet < BYTE_GROUP_OUTPUTS / OCTET; octet++) {
@@ -74,7 +79,7 @@ AVX2 static bool plan_byte_group(const Taps *taps, int first_output, ByteGroup *
             }
         }
     }
-    return true;
+    return group_span(group) <= WIDE_BYTES;
 }
 
 AVX2 INLINE void shuffle_bytes(const ByteGroup *restrict group, int pairs, int rows, Plane source,

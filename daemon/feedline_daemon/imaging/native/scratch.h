@@ -20,10 +20,13 @@
 enum { GUARD_BYTES = 4 * CACHE_LINE };
 #define POISON(start, size) __asan_poison_memory_region(start, size)
 #define UNPOISON(start, size) __asan_unpoison_memory_region(start, size)
+/* For a masked load, which GCC's sanitizer does not check. */
+#define CHECK_READABLE(start, size) (__asan_region_is_poisoned((void *)(start), size) ? abort() : (void)0)
 #else
 enum { GUARD_BYTES = 0 };
 #define POISON(start, size) ((void)0)
 #define UNPOISON(start, size) ((void)0)
+#define CHECK_READABLE(start, size) ((void)0)
 #endif
 
 /* A loop that ends a row with a whole vector goes at most this far past its last pixel. */

@@ -57,7 +57,8 @@ AVX2 INLINE __m256i weight_pair(int first, int second) {
 }
 
 /* Code that differs only in the width of its vectors is in STAGE_x86.h. That is included twice, with
- * BY_WIDTH defined as NARROW and then as WIDE, and it gives each of its own names a SUFFIX. */
+ * BY_WIDTH defined as NARROW and then as WIDE, and it starts with aliases that give its own names a SUFFIX.
+ * Other files must spell the suffix out. */
 #define NARROW(avx2, avx512) avx2
 #define WIDE(avx2, avx512) avx512
 #define SUFFIX(name) BY_WIDTH(name##_avx2, name##_avx512)
