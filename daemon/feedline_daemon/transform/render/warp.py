@@ -67,13 +67,13 @@ class Warp(Move):
         return self.maps + np.array([0, 0, _TIE_BREAK]) if self.filter == "nearest" else self.maps
 
     @functools.cached_property
-    def _whole_shifts(self) -> list[list[int] | None]:
+    def _whole_shifts(self) -> list[tuple[int, int] | None]:
         """The (x, y) of each map that only moves by whole pixels and keeps some. A copy is faster there."""
         shifts = self.maps[..., 2]
         is_whole = (shifts == shifts.round()) & (np.abs(shifts) < self.before[:, ::-1])
         is_shift = (self.maps[..., :2] == np.eye(2)).all(2) & is_whole & (self.before == self.after)
         return [
-            [int(x), int(y)] if is_one else None
+            (int(x), int(y)) if is_one else None
             for (x, y), is_one in zip(shifts.tolist(), is_shift.all(1).tolist(), strict=True)
         ]
 
