@@ -133,6 +133,7 @@ class Service:
         request: requests.Open,
         prepared: Future[prepared_stream.PreparedStream],
     ) -> answers.Answer | None:
+        self._shared.transport.tick()  # so that streams which have just hung up give their memory back first
         if self._opening.get(peer) is not request:
             return None
         del self._opening[peer], self._chosen[peer]
