@@ -132,3 +132,17 @@ def test_a_trainer_with_few_descriptors_gets_far_and_is_told_what_to_raise(datas
 def test_only_the_first_streams_of_small_batches_get_the_deepest_prefetch():
     budget = Budget(1 << 30, 1 << 30, decoders=2)
     assert [budget.admit(1000, None, is_sized=True).most - 3 for _ in range(4)] == [48, 48, 32, 32]
+
+
+def test_the_memory_of_closed_streams_is_free_for_the_next_at_once(daemon, feed):
+    """Closing waits for no answer, so an open may seldom overtake it."""
+    refused = 0
+    for _ in range(10):
+        for stream in [feed.stream("data", seed=seed, **SPEC) for seed in range(8)]:
+            stream.close()
+        try:
+            feed.stream("data", **SPEC).close()
+        except UsageError:
+            refused += 1
+        wait_until(lambda: not daemon.status()["streams"])
+    assert refused <= 5
