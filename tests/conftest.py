@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 
@@ -24,6 +25,26 @@ def clean_environment(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def restored_environment():
+    """Code under test sets variables too, such as the benchmarks' cache, which later tests would inherit."""
+    before = dict(os.environ)
+    yield
+    # Not patch.dict, which empties it for a moment, while libraries' threads may read it.
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before.items() - os.environ.items())
+
+
+@pytest.fixture(scope="module")
+def own_shared_daemon():
+    """Without the holds and decoders that other tests have left."""
+    with mock.patch("feedline._shared_daemon._shared", started := {}):
+        yield
+    for shared in started.values():
+        shared.feed.close()
 
 
 @pytest.fixture(scope="session")

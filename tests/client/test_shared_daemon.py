@@ -19,6 +19,8 @@ from feedline_daemon.store.sources.options import SourceOptions
 from feedline_daemon.store.sources.registry import find_source
 from support import digests, is_running, photos, start_python, wait_until, write_files
 
+pytestmark = pytest.mark.usefixtures("own_shared_daemon")
+
 FORKING = """
 import json, os, sys
 from feedline._shared_daemon import Hold
@@ -54,16 +56,6 @@ def is_served(feed, name):
         return bool(feed.dataset(name))
     except UsageError:
         return False
-
-
-@pytest.fixture(scope="module", autouse=True)
-def own_daemon():
-    """Apart from the holds that other tests have left."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feedline._shared_daemon._shared", started := {})
-        yield
-    for shared in started.values():
-        shared.feed.close()
 
 
 @pytest.fixture

@@ -31,13 +31,12 @@ def test_a_first_epoch_starts_with_an_empty_cache_and_indexes_every_copy(benchma
     assert outcome.stdout.count("×** feedline (") == 2
 
 
+@pytest.mark.usefixtures("own_shared_daemon")
 def test_the_loader_is_timed_against_a_stream_and_torch(benchmarks, photos, tmp_path, monkeypatch):
     loader = importlib.import_module("benchmarks.loader")
     for module in (loader, benchmarks.streaming):
         monkeypatch.setattr(module, "BATCH_SIZE", 4)
-    monkeypatch.setenv("FEEDLINE_CACHE", str(tmp_path))  # so that the benchmark's own setting is undone
     monkeypatch.setattr(loader, "_wait_until_idle", lambda: None)
-    monkeypatch.setattr("feedline._shared_daemon._shared", {})
     options = f"--records {RECORDS} --rounds 1 --work"
     outcome = CliRunner().invoke(loader.main, [str(photos[0].parent), *options.split(), str(tmp_path)])
     assert outcome.exit_code == 0, outcome.output

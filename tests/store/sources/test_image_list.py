@@ -12,7 +12,9 @@ from feedline import BadRecordError, DatasetError, UsageError, ops
 from feedline._shared_daemon import Hold
 from feedline.protocol.image_list import SUFFIX, ImageList
 from feedline_daemon.store.opening import open_store
-from support import decoded, encoded, photos, picture, wait_until, write_files
+from support import decoded, encoded, photos, picture, write_files
+
+pytestmark = pytest.mark.usefixtures("own_shared_daemon")
 
 FILES = {f"{'ab'[n % 2]}/{n}.jpg": photo for n, photo in enumerate(photos(6))}
 
@@ -114,7 +116,7 @@ def test_all_lists_of_a_folder_share_its_place_in_the_cache(root, opened):
     list(hold.feed.stream(hold.name, batch_size=6, transform=[ops.RandomResizedCrop(32)]))
     edited = opened(root, samples_in(root)[::-1])
     assert edited.manifest.shuffle == "full" and edited.indexes.folder == open_store(root).indexes.folder
-    wait_until(lambda: edited.seek_index_totals()[0] == 6)
+    assert edited.seek_index_totals()[0] == 6
     shutil.rmtree(edited.directory)
     edited.mend()
     assert edited.load_column(edited.manifest.field("label")).tolist() == [1, 0] * 3
