@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import zmq
-from zmq.utils.monitor import parse_monitor_message
 
 from ..protocol import answers, encoding
 from ..protocol.endpoints import ipc_path
@@ -151,7 +150,7 @@ class Call:
     def check_handshake(self) -> None:
         hang_ups = self._route.hang_ups
         while self._monitor and self._monitor.poll(0):
-            event = parse_monitor_message(self._monitor.recv_multipart())["event"]
+            event, _ = encoding.MONITOR_EVENT.unpack(self._monitor.recv_multipart()[0])
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 hang_ups[self.endpoint] = None
             elif event == zmq.EVENT_HANDSHAKE_FAILED_AUTH and self._keys:

@@ -1,6 +1,7 @@
 """The wire protocol's encoding, shared by the client and the daemon. docs/protocol.md describes it."""
 
 import functools
+import struct
 from typing import Any
 
 import msgpack
@@ -15,6 +16,8 @@ REVISION = 3
 MAX_REQUEST_BYTES = 8 << 20
 # No daemon reads a larger request. A private one, which only its owner reaches, answers any up to this.
 MAX_FRAME_BYTES = 64 << 20
+# The kind and value of an event on a socket's monitor. pyzmq's parser would make every process load asyncio.
+MONITOR_EVENT = struct.Struct("=HI")
 
 _ARRAY_EXTENSION = 1
 _LONG_BYTES = b"\xc6"  # msgpack's bin 32

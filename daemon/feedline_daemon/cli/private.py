@@ -8,16 +8,22 @@ import os
 import shutil
 import sys
 
-import msgspec
+from feedline_daemon.common.collector import lasting_objects
 
-from feedline import FeedlineError
-from feedline.protocol import answers
-from feedline_daemon.common.processes import usable_cores, usable_memory
-from feedline_daemon.serve import config
-from feedline_daemon.serve.settings import PrivateSettings, Settings
-from feedline_daemon.serve.supervisor import Supervisor
+# The supervisor multiplies no matrices, and idle threads would spin while the workers start.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from .console import start_logging
+with lasting_objects():
+    import msgspec
+
+    from feedline import FeedlineError
+    from feedline.protocol import answers
+    from feedline_daemon.common.processes import usable_cores, usable_memory
+    from feedline_daemon.serve import config
+    from feedline_daemon.serve.settings import PrivateSettings, Settings
+    from feedline_daemon.serve.supervisor import Supervisor
+
+    from .log_lines import start_logging
 
 
 class _Owner:

@@ -16,7 +16,8 @@ from feedline.protocol.urls import as_url
 from feedline_daemon.serve import config
 from feedline_daemon.serve.settings import DatasetSettings, Settings
 
-from .console import say, start_logging
+from .console import say
+from .log_lines import start_logging
 from .options import PATH, SOURCE_FLAGS, WORKERS, Endpoint, flag_of, max_pixels_option
 
 

@@ -27,6 +27,8 @@ class DatasetDefinition(Message):
 class StreamDefinition(Message):
     dataset: int
     program: bytes
+    # The program's `fields` and `picks`, which are all that a reader needs of it.
+    reads: bytes
     # The fields that the sampler adds.
     reserved: tuple[str, ...]
     ops: dict[str, str]

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from feedline_daemon.imaging.seek_index import stored_indexes
-
 
 class NewIndexes:
     """Each cell is indexed once, however many views and pipelines it has."""
@@ -20,6 +18,8 @@ class NewIndexes:
 
     def build(self, data: np.ndarray, cells: list[list[int]], max_pixels: int) -> list[bytes]:
         """What `stored_indexes` gives for each cell, which is an offset and a length."""
+        from feedline_daemon.imaging.seek_index import stored_indexes  # which readers do without
+
         known = self.of(data)
         missing = {start: data[start : start + length] for start, length in cells if start not in known}
         indexes = stored_indexes(list(missing.values()), max_pixels)

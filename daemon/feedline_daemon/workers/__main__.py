@@ -8,16 +8,19 @@ import sys
 import time
 import traceback
 
-from feedline import DaemonError, FeedlineError, __version__
-from feedline.protocol import answers
-from feedline_daemon.common.processes import die_with_parent
-from feedline_daemon.common.shortages import shortage
-from feedline_daemon.ipc import messages
-from feedline_daemon.ipc.channel import Channel
-from feedline_daemon.transform.samples import PartTooLargeError, RecordsError
+from feedline_daemon.common.collector import lasting_objects
 
-from . import forking
-from .resources import Resources
+with lasting_objects():
+    from feedline import DaemonError, FeedlineError, __version__
+    from feedline.protocol import answers
+    from feedline_daemon.common.processes import die_with_parent
+    from feedline_daemon.common.shortages import shortage
+    from feedline_daemon.ipc import messages
+    from feedline_daemon.ipc.channel import Channel
+    from feedline_daemon.transform.samples import PartTooLargeError, RecordsError
+
+    from . import forking
+    from .resources import Resources
 
 # Parts are sized by their cost. Waiting for a core or a disk counts for little: smaller parts would only add
 # work on a busy machine, and give the disk less to do at once.
@@ -26,7 +29,8 @@ _WAITING_WEIGHT = 0.25
 
 class TaskRunner:
     def __init__(self, role: str, channel: Channel, supervisor: int) -> None:
-        self._role = getattr(importlib.import_module(f"{__package__}.{role}"), role.title())
+        with lasting_objects():
+            self._role = getattr(importlib.import_module(f"{__package__}.{role}"), role.title())
         self._channel, self._supervisor = channel, supervisor
         self._resources = Resources()
 

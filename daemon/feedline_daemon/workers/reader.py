@@ -2,6 +2,7 @@
 
 import contextlib
 
+import msgspec
 import numpy as np
 
 from feedline import DatasetError
@@ -11,7 +12,7 @@ from feedline_daemon.ipc.shared_memory import SharedMemory
 from feedline_daemon.store.io import mappings
 from feedline_daemon.store.io.byte_source import Pending
 from feedline_daemon.store.references import reopen
-from feedline_daemon.transform.program import recompile
+from feedline_daemon.store.schema import Field
 from feedline_daemon.transform.samples import Samples, nested
 
 from .part_writer import PartWriter
@@ -41,7 +42,9 @@ class Reader:
         mappings.allow()
         self._resources = resources
         self._store = resources.built(definition.dataset, lambda each: reopen(each.reference, waits=False))
-        self._program = recompile(definition.program)
+        self._fields, self._picks = msgspec.msgpack.decode(
+            definition.reads, type=tuple[tuple[Field, ...], dict[str, int]]
+        )
 
     def run(self, task: messages.Read) -> messages.Answer:
         try:
@@ -51,11 +54,11 @@ class Reader:
         # Before the answer, so that a crash or a stall here is laid to this task and not to the next.
         if task.ahead is not None:
             with contextlib.suppress(DatasetError):  # it shows when the record is really wanted
-                self._store.advise(self._program.fields, task.ahead.ravel())
+                self._store.advise(self._fields, task.ahead.ravel())
         return answer
 
     def _read_part(self, task: messages.Read) -> messages.Answer:
-        samples, fields = Samples(task.index, self._program.picks), self._program.fields
+        samples, fields = Samples(task.index, self._picks), self._fields
         records = samples.index.ravel()
         samples.note(
             records, {0: task.fatal_fault} if task.fatal_fault else self._store.known_faults(records)
@@ -90,7 +93,7 @@ class Reader:
     ) -> tuple[segments.Lists, dict[str, np.ndarray]]:
         """Fills `arrays`, and returns the lists and the spans of the images."""
         lists, images = {}, {}
-        for field in self._program.fields:
+        for field in self._fields:
             records = samples.records(field.name)
             faults = dict.fromkeys(samples.bad_rows(len(records)), "")
             if field.is_regular:

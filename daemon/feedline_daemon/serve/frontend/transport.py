@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from feedline.protocol import answers, encoding
 
@@ -86,9 +85,8 @@ class Transport:
         self._connections.pop(peer, None)
 
     def _note_disconnect(self) -> None:
-        self._suspects[int(recv_monitor_message(self._monitor)["value"])] = (
-            self._loop.clock + _SUSPECT_SECONDS
-        )
+        _, descriptor = encoding.MONITOR_EVENT.unpack(self._monitor.recv_multipart()[0])
+        self._suspects[descriptor] = self._loop.clock + _SUSPECT_SECONDS
 
     def tick(self) -> None:
         if self._suspects:

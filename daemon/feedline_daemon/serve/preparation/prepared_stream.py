@@ -5,6 +5,7 @@ import os
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from feedline import UsageError, samplers
@@ -81,6 +82,7 @@ def prepare(chosen: Chosen, given: Message, settings: Settings) -> PreparedStrea
     stream = messages.StreamDefinition(
         dataset.id,
         program.reference,
+        msgspec.msgpack.encode((program.fields, program.picks)),
         planner.added_fields,
         settings.ops,
         python_path,

@@ -24,7 +24,7 @@ def implements(*kinds: type[Op]) -> Callable[[T], T]:
 
 
 def implementation_of(kind: type[Op]) -> Any:
-    """Families load on first use, so that only decoders import OpenCV."""
+    """Families load on first use, so that a process loads only those of its streams."""
     if kind not in _IMPLEMENTATIONS:
         importlib.import_module(f".{kind.__module__.rpartition('.')[2]}", __package__)
     assert kind in _IMPLEMENTATIONS, f"nothing in transform/ops has @implements(ops.{kind.__name__})"
