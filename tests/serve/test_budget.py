@@ -134,15 +134,16 @@ def test_only_the_first_streams_of_small_batches_get_the_deepest_prefetch():
     assert [budget.admit(1000, None, is_sized=True).most - 3 for _ in range(4)] == [48, 48, 32, 32]
 
 
-def test_the_memory_of_closed_streams_is_free_for_the_next_at_once(daemon, feed):
-    """Closing waits for no answer, so an open may seldom overtake it."""
-    refused = 0
-    for _ in range(10):
-        for stream in [feed.stream("data", seed=seed, **SPEC) for seed in range(8)]:
-            stream.close()
-        try:
-            feed.stream("data", **SPEC).close()
-        except UsageError:
-            refused += 1
-        wait_until(lambda: not daemon.status()["streams"])
-    assert refused <= 5
+@pytest.mark.parametrize(
+    ("config", "words"), [('memory = "8MiB"', "memory limit left"), ("max_streams = 2", "limit of 2 streams")]
+)
+def test_the_room_of_a_closed_stream_goes_to_the_next(datasets, config, words):
+    with Daemon({"data": datasets["n101"]}, config=config) as daemon, daemon.connect() as feed:
+        streams = [feed.stream("data", seed=seed, **SPEC) for seed in range(2)]
+        expected = digests(streams[0])
+        for _ in range(5):
+            streams[0].close()
+            streams[0] = feed.stream("data", seed=0, **SPEC)
+        with pytest.raises(UsageError, match=words):
+            feed.stream("data", **SPEC)
+        assert digests(streams[0]) == expected

@@ -1,5 +1,6 @@
 """Answers clients' requests. Whatever one of them sends, the others go on."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -16,6 +17,7 @@ from ..monitoring.file_watch import FileWatch
 from ..preparation import prepared_stream
 from ..preparation.chosen import choose
 from ..preparation.planner import Planner
+from ..scheduling.budget import NoRoomError
 from ..settings import Settings
 from . import requests
 from .sessions import Facilities, Session
@@ -23,6 +25,8 @@ from .sessions import Facilities, Session
 # After this long, a daemon that is still starting says so in its status instead of asking for patience.
 _QUIET_START_SECONDS = 5.0
 _SPARE_BACKGROUND_TASKS = 64
+# Closing a stream waits for no answer, so the next one may come first. It waits a second for the room.
+_TRIES_FOR_ROOM, _SECONDS_BETWEEN_TRIES = 10, 0.1
 _PIXELS = "feedline {feedline}, pixel version {pixels}, OpenCV {OpenCV}, Pillow {Pillow}"
 
 
@@ -112,11 +116,8 @@ class Service:
         for streams in (self.sessions, self._opening):
             for other in [other for other, each in streams.items() if each.stream_id == request.stream_id]:
                 self._close(other)
-        limit = self._settings.max_streams
         if peer in self._opening or peer in self.sessions:
             raise UsageError("this connection has a stream already; make another for the next")
-        if len(self.sessions) + len(self._opening) >= limit:
-            raise UsageError(f"the daemon has its limit of {limit} streams; close some, or raise max_streams")
         datasets: list[ServedDataset] = []
 
         def prepare() -> prepared_stream.PreparedStream:
@@ -132,12 +133,30 @@ class Service:
         peer: bytes,
         request: requests.Open,
         prepared: Future[prepared_stream.PreparedStream],
+        tries: int = _TRIES_FOR_ROOM,
     ) -> answers.Answer | None:
-        self._shared.transport.tick()  # so that streams which have just hung up give their memory back first
         if self._opening.get(peer) is not request:
             return None
-        del self._opening[peer], self._chosen[peer]
-        session = self.sessions[peer] = Session(peer, request.stream_id, prepared.result(), self._shared)
+        del self._opening[peer]
+        datasets = self._chosen.pop(peer)
+        try:
+            return self._admit(peer, request, prepared.result())
+        except NoRoomError:
+            if not tries:
+                raise
+        self._opening[peer], self._chosen[peer] = request, datasets
+        again = functools.partial(self._finish_opening, peer, request, prepared, tries - 1)
+        self._loop.later(_SECONDS_BETWEEN_TRIES, lambda: self._answering(peer, again))
+        return None
+
+    def _admit(
+        self, peer: bytes, request: requests.Open, prepared: prepared_stream.PreparedStream
+    ) -> answers.Opened:
+        if len(self.sessions) >= (limit := self._settings.max_streams):
+            raise NoRoomError(
+                f"the daemon has its limit of {limit} streams; close some, or raise max_streams"
+            )
+        session = self.sessions[peer] = Session(peer, request.stream_id, prepared, self._shared)
         return answers.Opened(
             steps=session.prepared.plan.steps(),
             prefetch=session.first_prefetch,

@@ -27,6 +27,10 @@ _BASE_DESCRIPTORS, _DESCRIPTORS_FOR_EACH_DECODER = 64, 4
 _ALIGNMENT_MARGIN = 4096
 
 
+class NoRoomError(UsageError):
+    """For another stream, beside those that are open."""
+
+
 @dataclass(eq=False)
 class Claim:
     """Slots of `batch_bytes` each: it has `slots` now, and always from `least` to `most`."""
@@ -68,7 +72,7 @@ class Budget:
             self._check_memory(prefetch + SPARE_SLOTS, batch_bytes, self.total, "batch_size or prefetch")
         self._check_memory(LEAST_SLOTS, batch_bytes, self.total - self._least_bytes, "batch_size")
         if self._least_slots + LEAST_SLOTS > self._total_slots:
-            raise UsageError(
+            raise NoRoomError(
                 "the daemon is short of file descriptors; close other streams, or raise its `ulimit -n`"
             )
         small = _PREFETCH_BYTES // max(batch_bytes, 1) if is_sized else 0
@@ -88,7 +92,7 @@ class Budget:
 
     def _check_memory(self, slots: int, batch_bytes: int, room: int, lower: str) -> None:
         if slots * batch_bytes > room:
-            raise UsageError(
+            raise (UsageError if slots * batch_bytes > self.total else NoRoomError)(
                 f"this stream needs {slots} batches of {human_bytes(batch_bytes)}, and the daemon has "
                 f"{human_bytes(max(room, 0))} of its memory limit left; lower {lower}, close other streams, "
                 "or raise the daemon's `memory`"
