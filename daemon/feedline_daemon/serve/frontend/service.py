@@ -25,8 +25,8 @@ from .sessions import Facilities, Session
 # After this long, a daemon that is still starting says so in its status instead of asking for patience.
 _QUIET_START_SECONDS = 5.0
 _SPARE_BACKGROUND_TASKS = 64
-# Closing a stream waits for no answer, so the next one may come first. It waits a second for the room.
-_TRIES_FOR_ROOM, _SECONDS_BETWEEN_TRIES = 10, 0.1
+# A client gives a pool's daemons one second to refuse its stream, and the loop's timers may be 0.2 s late.
+_ROOM_SECONDS = 0.3
 _PIXELS = "feedline {feedline}, pixel version {pixels}, OpenCV {OpenCV}, Pillow {Pillow}"
 
 
@@ -39,7 +39,7 @@ class Service:
         self._catalog = catalog
         self._shared = shared
         self._opening: dict[bytes, requests.Open] = {}
-        # The datasets of each stream that is being opened, once they are known.
+        # Of those that have a place within max_streams: their datasets, once they are known.
         self._chosen: dict[bytes, list[ServedDataset]] = {}
         self.sessions: dict[bytes, Session] = {}
         self.started = False
@@ -118,45 +118,53 @@ class Service:
                 self._close(other)
         if peer in self._opening or peer in self.sessions:
             raise UsageError("this connection has a stream already; make another for the next")
-        datasets: list[ServedDataset] = []
+        self._opening[peer] = request
+        self._shared.transport.watch_sender(peer)
+        self._go_on_opening(peer, request, lambda: self._prepare(peer, request))
+
+    def _go_on_opening(
+        self,
+        peer: bytes,
+        request: requests.Open,
+        step: Callable[[], answers.Answer | None],
+        until: float | None = None,
+    ) -> answers.Answer | None:
+        """Closing a stream is not acknowledged, so a step that finds no room is tried again for a moment."""
+        self._shared.transport.tick()  # so that streams which have just hung up no longer count
+        if self._opening.get(peer) is not request:
+            return None
+        try:
+            return step()
+        except Exception as error:
+            until = until or self._loop.clock + _ROOM_SECONDS
+            if not isinstance(error, NoRoomError) or self._loop.clock >= until:
+                self._close(peer)
+                raise
+        again = functools.partial(self._go_on_opening, peer, request, step, until)
+        self._loop.later(_ROOM_SECONDS / 10, lambda: self._answering(peer, again))
+        return None
+
+    def _prepare(self, peer: bytes, request: requests.Open) -> None:
+        if len(self.sessions) + len(self._chosen) >= (limit := self._settings.max_streams):
+            raise NoRoomError(
+                f"the daemon has its limit of {limit} streams; close some, or raise max_streams"
+            )
+        datasets = self._chosen[peer] = []
 
         def prepare() -> prepared_stream.PreparedStream:
             datasets.extend((chosen := choose(self._catalog, request.dataset)).datasets)
             return prepared_stream.prepare(chosen, request.spec, self._settings)
 
-        self._in_background(peer, prepare, lambda future: self._finish_opening(peer, request, future))
-        self._opening[peer], self._chosen[peer] = request, datasets
-        self._shared.transport.watch_sender(peer)
+        def finish(prepared: Future[prepared_stream.PreparedStream]) -> answers.Answer | None:
+            return self._go_on_opening(peer, request, lambda: self._admit(peer, request, prepared.result()))
 
-    def _finish_opening(
-        self,
-        peer: bytes,
-        request: requests.Open,
-        prepared: Future[prepared_stream.PreparedStream],
-        tries: int = _TRIES_FOR_ROOM,
-    ) -> answers.Answer | None:
-        if self._opening.get(peer) is not request:
-            return None
-        del self._opening[peer]
-        datasets = self._chosen.pop(peer)
-        try:
-            return self._admit(peer, request, prepared.result())
-        except NoRoomError:
-            if not tries:
-                raise
-        self._opening[peer], self._chosen[peer] = request, datasets
-        again = functools.partial(self._finish_opening, peer, request, prepared, tries - 1)
-        self._loop.later(_SECONDS_BETWEEN_TRIES, lambda: self._answering(peer, again))
-        return None
+        self._in_background(peer, prepare, finish)
 
     def _admit(
         self, peer: bytes, request: requests.Open, prepared: prepared_stream.PreparedStream
     ) -> answers.Opened:
-        if len(self.sessions) >= (limit := self._settings.max_streams):
-            raise NoRoomError(
-                f"the daemon has its limit of {limit} streams; close some, or raise max_streams"
-            )
         session = self.sessions[peer] = Session(peer, request.stream_id, prepared, self._shared)
+        del self._opening[peer], self._chosen[peer]
         return answers.Opened(
             steps=session.prepared.plan.steps(),
             prefetch=session.first_prefetch,
