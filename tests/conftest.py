@@ -27,15 +27,18 @@ def clean_environment(tmp_path_factory):
         yield
 
 
+def _own_variables():
+    return {name: value for name, value in os.environ.items() if name.startswith("FEEDLINE_")}
+
+
 @pytest.fixture(autouse=True)
-def restored_environment():
-    """Code under test sets variables too, such as the benchmarks' cache, which later tests would inherit."""
-    before = dict(os.environ)
+def restored_settings():
+    """Code under test sets some, such as the benchmarks' cache. Other libraries need theirs to stay."""
+    before = _own_variables()
     yield
-    # Not patch.dict, which empties it for a moment, while libraries' threads may read it.
-    for name in os.environ.keys() - before.keys():
+    for name in _own_variables().keys() - before.keys():
         del os.environ[name]
-    os.environ.update(before.items() - os.environ.items())
+    os.environ.update(before)
 
 
 @pytest.fixture(scope="module")
