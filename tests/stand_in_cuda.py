@@ -6,7 +6,6 @@ Memory is used again as early as torch's allocators would allow, so a missing wa
 import contextlib
 import threading
 import weakref
-from collections import deque
 from dataclasses import dataclass, field
 
 import pytest
@@ -25,10 +24,11 @@ class OnGpu(torch.Tensor):
 
 class Stream:
     def __init__(self, device=None):
-        self.queue, self.done = deque(), 0
+        # It only grows, so that one thread can record an event while another runs the work.
+        self.queue, self.done = [], 0
 
     def record_event(self):
-        return Event(self, self.done + len(self.queue))
+        return Event(self, len(self.queue))
 
     def wait_event(self, event):
         self.queue.append(event.synchronize)
@@ -46,8 +46,8 @@ class Event:
     def synchronize(self):
         with self.lock:
             while not self.query():
-                self.stream.queue[0]()
-                self.stream.queue.popleft()
+                self.stream.queue[self.stream.done]()
+                self.stream.queue[self.stream.done] = None
                 self.stream.done += 1
 
 

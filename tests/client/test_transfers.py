@@ -16,9 +16,18 @@ from stand_in_cuda import Stream, cuda  # noqa: F401
 # ruff: noqa: F811
 
 OPTIONS = {"batch_size": 4, "shuffle": True, "last": "drop", "transform": [ops.RandomResizedCrop(128)]}
+
+
+def overwritten(stream):
+    """Each batch's images are gone when the next is asked for, as with the quickest of daemons."""
+    for batch in stream:
+        yield batch
+        batch["image"].fill(0)
+
+
 WAYS = {
     "device": lambda stream: Transfers(map(Batch.torch, stream), device="cuda"),
-    "to": lambda stream: (batch.to("cuda", non_blocking=True) for batch in stream),
+    "to": lambda stream: (batch.to("cuda", non_blocking=True) for batch in overwritten(stream)),
     "pinned": lambda stream: (
         devices.map_leaves(
             lambda leaf: leaf.to("cuda", non_blocking=True) if torch.is_tensor(leaf) else leaf, batch
